@@ -4,7 +4,6 @@ A trace is *pending* from its first chunk until its latest one is graded and pub
 once it has settled. The clock is always an argument.
 """
 
-import hashlib
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,9 +13,11 @@ from typing import NamedTuple
 
 import zstandard
 
-from tracegrade.collector.chunk import Chunk, ChunkKind
+from tracegrade.collector.chunk import MAX_TRACE_BYTES, MAX_TRACE_ITEMS, Chunk, ChunkKind
 from tracegrade.collector.erasures import ERASURES_SCHEMA, Erasures
+from tracegrade.collector.packing import Packed, pack
 from tracegrade.collector.sqlite import open_durable
+from tracegrade.trajectory.json_text import dumps
 
 PATIENCE = 4
 """How many settle periods a trace may wait: for its root, or for its spans to stop coming."""
@@ -30,9 +31,11 @@ CREATE TABLE chunks (
     trace_id TEXT NOT NULL,
     digest INTEGER NOT NULL,
     kind INTEGER NOT NULL,
-    has_root INTEGER NOT NULL,
     received_at REAL NOT NULL,
     from_file INTEGER NOT NULL,
+    has_root INTEGER NOT NULL, -- these three are of the trace so far, so that one row tells them
+    items INTEGER NOT NULL,
+    size INTEGER NOT NULL,
     payload BLOB NOT NULL
 );
 CREATE UNIQUE INDEX chunks_of_trace ON chunks (trace_id, digest);
@@ -53,18 +56,27 @@ CREATE INDEX pending_by_time ON pending (rebuild_under, is_history, due_at);
 
 _LIVE = "rebuild_under IS NULL AND is_history = 0"
 
+_INSERT = "INSERT OR IGNORE INTO chunks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_FIND = "SELECT 1 FROM chunks WHERE trace_id = ? AND digest = ?"
+_EXTENTS = """
+SELECT trace_id, has_root, items, size FROM chunks WHERE id IN (
+    SELECT max(id) FROM chunks WHERE trace_id IN (SELECT value FROM json_each(?)) GROUP BY trace_id
+)
+"""
+
+# ?2 is now, ?3 the settle period, ?4 this trace's wait and ?5 the longest wait.
 _NOTE_ARRIVAL = """
 INSERT INTO pending (trace_id, waiting_since, quiet_at, settled_at, due_at)
-VALUES (:trace_id, :now, :now + :settle, :now + :wait, :now + :wait)
+VALUES (?1, ?2, ?2 + ?3, ?2 + ?4, ?2 + ?4)
 ON CONFLICT (trace_id) DO UPDATE SET
     changes = changes + 1,
     is_history = 0,
     rebuild_under = NULL,
     quiet_at = excluded.quiet_at,
     settled_at = excluded.settled_at,
-    waiting_since = CASE WHEN due_at IS NULL THEN :now ELSE waiting_since END,
+    waiting_since = CASE WHEN due_at IS NULL THEN ?2 ELSE waiting_since END,
     due_at = CASE WHEN due_at IS NULL THEN excluded.due_at
-                  ELSE min(excluded.due_at, waiting_since + :longest) END
+                  ELSE min(excluded.due_at, waiting_since + ?5) END
 """
 
 _REQUEUE = """
@@ -101,6 +113,20 @@ class StoredTrace(NamedTuple):
         return sum(len(chunk.payload) for chunk in self.chunks)
 
 
+class _Extent(NamedTuple):
+    has_root: bool
+    items: int
+    size: int
+
+    def with_chunk(self, chunk: Packed) -> "_Extent":
+        return _Extent(
+            self.has_root or chunk.has_root, self.items + chunk.items, self.size + chunk.size
+        )
+
+
+_NOTHING = _Extent(False, 0, 0)
+
+
 class SpanStore:
     """Safe to share between threads."""
 
@@ -116,27 +142,39 @@ class SpanStore:
         with self._lock:
             self._database.close()
 
-    def add(self, chunks: Sequence[Chunk], now: float, from_file: bool = False) -> None:
-        """Returns once the chunks are on disk. One that is already there changes nothing."""
+    def add(self, chunks: Sequence[Chunk], now: float, from_file: bool = False) -> int:
+        """Returns once the chunks are on disk. One that is already there changes nothing.
+
+        Gives the number of items that were left out because their trace is too large.
+        """
         if redact := self.redact:
             chunks = [redact(chunk) for chunk in chunks]
-        compress = zstandard.ZstdCompressor(level=1).compress
-        payloads = [compress(chunk.payload) for chunk in chunks]
+        packed = pack(chunks)
+        left_out, arrivals = 0, {}
         with self._lock, self._database:
-            for chunk, payload in zip(chunks, payloads, strict=True):
-                digest = int.from_bytes(hashlib.sha256(payload).digest()[:8], signed=True)
-                row = (chunk.trace_id, digest, chunk.kind, chunk.has_root, now, from_file, payload)
-                insert = "INSERT OR IGNORE INTO chunks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
-                if self._database.execute(insert, row).rowcount:
-                    self._note_arrival(chunk, now)
-
-    def _note_arrival(self, chunk: Chunk, now: float) -> None:
-        find_root = "SELECT 1 FROM chunks WHERE trace_id = ? AND has_root"
-        rooted = chunk.has_root or self._database.execute(find_root, [chunk.trace_id]).fetchone()
-        longest = PATIENCE * self._settle
-        times = {"now": now, "settle": self._settle, "longest": longest}
-        wait = self._settle if rooted else longest
-        self._database.execute(_NOTE_ARRIVAL, {"trace_id": chunk.trace_id, "wait": wait, **times})
+            ids = dumps([chunk.trace_id for chunk in packed])
+            extents = {row[0]: _Extent(*row[1:]) for row in self._database.execute(_EXTENTS, [ids])}
+            for chunk in packed:
+                before = extents.get(chunk.trace_id, _NOTHING)
+                extent = before.with_chunk(chunk)
+                if extent.items > MAX_TRACE_ITEMS or extent.size > MAX_TRACE_BYTES:
+                    if self._database.execute(_FIND, (chunk.trace_id, chunk.digest)).fetchone():
+                        continue
+                    left_out += chunk.items
+                    [chunk] = pack([Chunk(chunk.trace_id, ChunkKind.OVERFLOW, b"", False, 0)])
+                    extent = before
+                row = (chunk.trace_id, chunk.digest, chunk.kind, now, from_file, *extent)
+                if self._database.execute(_INSERT, (*row, chunk.payload)).rowcount:
+                    extents[chunk.trace_id] = arrivals[chunk.trace_id] = extent
+            longest = PATIENCE * self._settle
+            self._database.executemany(
+                _NOTE_ARRIVAL,
+                (
+                    (id_, now, self._settle, self._settle if extent.has_root else longest, longest)
+                    for id_, extent in arrivals.items()
+                ),
+            )
+        return left_out
 
     def shorten_waits(self, now: float) -> None:
         """Traces that an earlier writer left wait no longer than this one's would."""

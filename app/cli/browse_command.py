@@ -1,33 +1,35 @@
 """`tracegrade browse`."""
 
-import logging
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import click
 
+from tracegrade.cli.access_options import access_options, take_access
 from tracegrade.cli.options import data_option, open_results, option
 
 
 @click.command()
 @data_option
-@option("--host", default="127.0.0.1", help="The address to listen on.")
 @option("--port", type=click.IntRange(0, 65535), default=4319, metavar="PORT", help="0 is any.")
-def browse(data: Path, host: str, port: int) -> None:
+@access_options
+def browse(data: Path, host: str, port: int, public_url: str | None, **choices: Any) -> None:
     """Serve the web pages of a data folder. It changes nothing there."""
-    import uvicorn
-    from starlette.applications import Starlette
-
     from tracegrade.cli.output import note
+    from tracegrade.cli.server_log import start_server_log
+    from tracegrade.collector.receivers.http_server import http_server
     from tracegrade.pipeline.folder import DataFolder
     from tracegrade.server.listening import listen, url_of
     from tracegrade.web import web_routes
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    start_server_log()
+    access = take_access(choices)
     # A wrong folder is refused here, and not on every page.
     with open_results(data):
-        app = Starlette(routes=web_routes(DataFolder(data)))
-    config = uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", ws="none")
-    with listen(host, port, "--port") as listener, suppress(KeyboardInterrupt):
-        note(f"The pages of {data} are at {url_of(host, listener)}/ until you press Ctrl-C.")
-        uvicorn.Server(config).run([listener])
+        routes = web_routes(DataFolder(data))
+    with listen(host, port, "--port", access, False) as listener, suppress(KeyboardInterrupt):
+        url = url_of(host, listener, access)
+        guard = access.guard(listener.getsockname()[0], [url, public_url or url])
+        note(f"The pages of {data} are at {url}/ until you press Ctrl-C.")
+        http_server(routes, [guard], access.tls).run([listener])

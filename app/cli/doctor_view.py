@@ -49,6 +49,7 @@ _REMEDIES = {
     "cut_value": "raise or unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and its OTEL_SPAN_ twin",
     "dropped_attributes": "raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT above its default of 128",
     "still_arriving": "runs outlast four settle periods: raise --settle",
+    "too_large": "start a trace for each turn or task, not one for a whole process",
     "sampled": "sample whole sessions rather than traces, or replay the history to the model",
     "unknown_outcome": "record a span for each tool run, with its result and status",
     "missing_schema": "give the tool a `schema` under `tools`, or record gen_ai.tool.definitions",

@@ -79,12 +79,13 @@ def progress_bars() -> "Progress":
 def store_files(files: Sequence[Path], pipeline: "Pipeline", progress: "Progress") -> int:
     """Store all that can be read, and return how many records could not."""
     from tracegrade.cli.output import complain
+    from tracegrade.collector.chunk import OVER_LIMIT
     from tracegrade.collector.files import Problem, read_file
 
     sizes = [file.stat().st_size for file in files if file.is_file()]
     task = progress.add_task("Reading", total=sum(sizes) if len(sizes) == len(files) else None)
     waiting: list[Chunk] = []
-    refused = waiting_bytes = 0
+    refused = over_limit = waiting_bytes = 0
     for file in files:
         problems = 0
         for record in read_file(file, lambda size: progress.advance(task, size)):
@@ -96,13 +97,15 @@ def store_files(files: Sequence[Path], pipeline: "Pipeline", progress: "Progress
             waiting += record
             waiting_bytes += sum(len(chunk.payload) for chunk in record)
             if len(waiting) >= _CHUNKS_A_COMMIT or waiting_bytes >= _BYTES_A_COMMIT:
-                pipeline.store.add(waiting, time.time(), from_file=True)
+                over_limit += pipeline.store.add(waiting, time.time(), from_file=True)
                 waiting, waiting_bytes = [], 0
         if problems > _MOST_PROBLEMS_A_FILE:
             complain(f"{file}: {problems - _MOST_PROBLEMS_A_FILE:,} more records were refused")
         refused += problems
-    pipeline.store.add(waiting, time.time(), from_file=True)
-    return refused
+    over_limit += pipeline.store.add(waiting, time.time(), from_file=True)
+    if over_limit:
+        complain(f"{OVER_LIMIT}: {over_limit:,} left out")
+    return refused + over_limit
 
 
 def grade_pending(pipeline: "Pipeline", progress: "Progress") -> int:

@@ -1,6 +1,5 @@
 """Commands that start the receivers."""
 
-import logging
 import shlex
 import signal
 import tempfile
@@ -11,6 +10,7 @@ from typing import Any
 
 import click
 
+from tracegrade.cli.access_options import access_options, send_token_option, take_access
 from tracegrade.cli.options import (
     Seconds,
     data_option,
@@ -30,14 +30,14 @@ _PORT = click.IntRange(0, 65535)
 @click.command()
 @suite_option
 @data_option
-@option("--host", default="127.0.0.1", help="The address to listen on.")
+@access_options
+@send_token_option
 @option("--grpc-port", type=_PORT, default=4317, metavar="PORT", help="For OTLP/gRPC; 0 is any.")
 @option("--http-port", type=_PORT, default=4318, metavar="PORT", help="For OTLP/HTTP; 0 is any.")
 @option(
     "--settle", type=Seconds(), default="15", help="Grade a trace after this long without a span."
 )
 @session_idle_option
-@option("--public-url", metavar="URL", help="Where people reach the pages, for links in alerts.")
 @workers_option
 @option(
     "--max-backlog",
@@ -61,25 +61,27 @@ def serve(
     retain: float | None,
     retain_size: int | None,
     retain_ignored: float,
-    **reporting_choices: Any,
+    **choices: Any,
 ) -> None:
     """Receive OTLP over gRPC and HTTP, grade it, and serve the pages."""
     from tracegrade.cli.output import note
+    from tracegrade.cli.server_log import start_server_log
     from tracegrade.pipeline.crew import collect_garbage_seldom, local_crew
     from tracegrade.pipeline.folder import DataFolder
     from tracegrade.pipeline.posting import checked_base_url
     from tracegrade.pipeline.retention import Retention
     from tracegrade.server import Server, ServerSettings
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    reporting = reporting_settings(**reporting_choices)
+    start_server_log()
+    access = take_access(choices)
+    reporting = reporting_settings(**choices)
     public_url = public_url and parsed("--public-url", checked_base_url, public_url)
     suites, folder = load_suites(suite_files), DataFolder(data)
     wait_for_signal = _catch_signals()
     ports = grpc_port, http_port
     retention = Retention(retain, retain_size, retain_ignored)
     settings = ServerSettings(
-        host, *ports, settle, session_idle, public_url, reporting, retention, max_backlog
+        host, *ports, settle, session_idle, public_url, reporting, retention, max_backlog, access
     )
     with Server(folder, suites, settings, local_crew(workers)) as server:
         collect_garbage_seldom()
@@ -88,7 +90,7 @@ def serve(
             f"Grading with {', '.join(suite.name for suite in suites)}, {settle:g} s after a "
             f"trace's last span.\n"
             f"  OTLP/gRPC  {address}:{server.grpc_port}\n"
-            f"  OTLP/HTTP  http://{address}:{server.http_port}\n"
+            f"  OTLP/HTTP  {'https' if access.tls else 'http'}://{address}:{server.http_port}\n"
             f"  Results    {folder.published}\n"
             f"  Pages      {server.public_url}/"
             + "".join(f"\n  Alerts     {d.describe()}" for d in reporting.alerts.destinations)

@@ -22,6 +22,9 @@ from tracegrade.scoring import Status
 
 _REFUSALS = {
     HTTPStatus.BAD_REQUEST: "undecodable",
+    HTTPStatus.UNAUTHORIZED: "unauthorized",
+    HTTPStatus.FORBIDDEN: "unauthorized",
+    HTTPStatus.REQUEST_TIMEOUT: "cut_off",
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE: "too_large",
     HTTPStatus.SERVICE_UNAVAILABLE: "overloaded",
 }
@@ -64,10 +67,13 @@ class Metrics(Collector):
             self._refused[signal] = self._counter(
                 f"{signal.items}_refused", f"{noun} that were read but not stored.", "reason"
             )
-            for reason in ("invalid_id", "overloaded"):
+            for reason in ("invalid_id", "overloaded", "trace_too_large"):
                 self._refused[signal].labels(reason)
             for reason in (*_REFUSALS.values(), _OTHER_REFUSAL):
                 self._requests.labels(signal.name, reason)
+        self.connections_refused = self._counter(
+            "connections_refused", "HTTP connections past the limit on them or on their headers."
+        )
         self._ignored = self._counter(
             "traces_ignored", "Live traces that are no agent run, or that no suite claims."
         )
@@ -82,6 +88,8 @@ class Metrics(Collector):
         self._accepted[signal].inc(receipt.accepted)
         if receipt.status != HTTPStatus.OK:
             self._requests.labels(signal.name, _REFUSALS.get(receipt.status, _OTHER_REFUSAL)).inc()
+        if receipt.over_limit:
+            self._refused[signal].labels("trace_too_large").inc(receipt.over_limit)
         if receipt.refused:
             reason = "invalid_id" if receipt.status == HTTPStatus.OK else "overloaded"
             self._refused[signal].labels(reason).inc(receipt.refused)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tracegrade.collector.chunk import Chunk, ChunkKind
+from tracegrade.collector.chunk import OVER_LIMIT, Chunk, ChunkKind
 from tracegrade.collector.convert import Conversion, convert
 from tracegrade.config import Suite, Suites
 from tracegrade.scoring import with_reported_failures
@@ -17,6 +17,7 @@ CONVERSION_FAILED = "conversion_failed"
 GRADING_FAILED = "grading_failed"
 NO_SUITE = "no_suite"
 _STILL_ARRIVING = Gap(kind="still_arriving", detail="its spans were still arriving")
+_TOO_LARGE = Gap(kind="too_large", detail=f"{OVER_LIMIT}, were left out")
 
 
 @dataclass
@@ -32,18 +33,25 @@ class Loaded:
 def load(
     trace_id: str, chunks: Sequence[Chunk], suites: Suites, still_arriving: bool = False
 ) -> Loaded:
+    kept = [chunk for chunk in chunks if chunk.kind is not ChunkKind.OVERFLOW]
     try:
-        conversion = _converted(trace_id, chunks, suites)
+        conversion = _converted(trace_id, kept, suites) if kept else None
     except Exception as error:
         # It stays in the denominators as unknown, and must not hold up the traces behind it.
         log.exception("trace %s could not be converted", trace_id)
         return unreadable(trace_id, f"conversion raised {describe_failure(error)}", suites)
+    is_whole = len(kept) == len(chunks)
+    if conversion is None or not (is_whole or conversion.trajectory):
+        # What was left out may have been an agent's run.
+        return unreadable(trace_id, _TOO_LARGE.describe(), suites)
     loaded = Loaded(trace_id, conversion, suites.claiming(conversion.service))
     if conversion.trajectory is None:
         return loaded
     if loaded.suite is None:
         loaded.ignore(NO_SUITE)
         return loaded
+    if not is_whole:
+        conversion.trajectory.gaps.append(_TOO_LARGE)
     if still_arriving:
         conversion.trajectory.gaps.append(_STILL_ARRIVING)
     conversion.trajectory = with_reported_failures(

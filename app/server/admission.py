@@ -23,11 +23,11 @@ class Admission:
         self._looked_at = -_LOOK_SECONDS
         self._obstacle: str | None = None
 
-    def __call__(self, chunks: list[Chunk]) -> None:
+    def __call__(self, chunks: list[Chunk]) -> int:
         try:
             if obstacle := self.obstacle():
                 raise Overloaded(obstacle)
-            self._store.add(chunks, time.time())
+            return self._store.add(chunks, time.time())
         except sqlite3.OperationalError as error:
             raise Overloaded(f"cannot store spans now: {error}") from error
 

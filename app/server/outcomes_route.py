@@ -10,6 +10,7 @@ from starlette.routing import Route
 from tracegrade.collector.outcomes import Outcome, OutcomeStore
 from tracegrade.trajectory.json_text import loads
 
+OUTCOMES_PATH = "/api/outcomes"
 MAX_BODY_BYTES = 16 * 2**20
 
 
@@ -24,7 +25,7 @@ def outcomes_route(store: OutcomeStore) -> Route:
                 return _refusal(413, f"the body is over {MAX_BODY_BYTES >> 20} MiB; split it")
         return await run_in_threadpool(_accept, store, bytes(body))
 
-    return Route("/api/outcomes", post, methods=["POST"])
+    return Route(OUTCOMES_PATH, post, methods=["POST"])
 
 
 def _accept(store: OutcomeStore, body: bytes) -> Response:

@@ -19,8 +19,9 @@ from tracegrade.pipeline.crew import Crew
 from tracegrade.pipeline.folder import DataFolder
 from tracegrade.pipeline.pipeline import SESSION_IDLE_SECONDS, Pipeline
 from tracegrade.pipeline.retention import Retention
+from tracegrade.server.access import HEALTH_PATH, Access
 from tracegrade.server.admission import MAX_BACKLOG, Admission
-from tracegrade.server.listening import listen, url_of
+from tracegrade.server.listening import allow_many_open_files, listen, url_of
 from tracegrade.server.outcomes_route import outcomes_route
 from tracegrade.server.reporting import Reporting, ReportingSettings
 from tracegrade.server.worker import Worker
@@ -41,6 +42,7 @@ class ServerSettings:
     reporting: ReportingSettings = field(default_factory=ReportingSettings)
     retention: Retention = field(default_factory=Retention)
     max_backlog: int = MAX_BACKLOG
+    access: Access = field(default_factory=Access)
 
 
 class Server:
@@ -49,19 +51,20 @@ class Server:
     def __init__(
         self, folder: DataFolder, suites: Suites, settings: ServerSettings, crew: Crew | None = None
     ) -> None:
-        self._folder = folder
+        self._folder, self._access = folder, settings.access
+        allow_many_open_files()
         with ExitStack() as running:
+            listener = running.enter_context(
+                listen(settings.host, settings.http_port, "--http-port", self._access)
+            )
             self._pipeline = running.enter_context(
                 Pipeline(
                     folder, suites, time.time(), settings.settle, settings.session_idle, crew=crew
                 )
             )
             self._store = Admission(folder, self._pipeline.store, settings.max_backlog)
-            listener = running.enter_context(
-                listen(settings.host, settings.http_port, "--http-port")
-            )
             self.http_port: int = listener.getsockname()[1]
-            self.url = url_of(settings.host, listener)
+            self.url = url_of(settings.host, listener, self._access)
             self.public_url = (settings.public_url or self.url).rstrip("/")
             # Firing alerts are compared with the published results, which a crash leaves stale.
             if not folder.published.exists() or settings.reporting.alerts.destinations:
@@ -76,7 +79,12 @@ class Server:
             self._worker.start()
             running.callback(self._worker.stop)
             grpc, self.grpc_port = start_grpc(
-                self._store, settings.host, settings.grpc_port, tally=self._metrics.tally
+                self._store,
+                settings.host,
+                settings.grpc_port,
+                tally=self._metrics.tally,
+                token=self._access.send_token,
+                tls=self._access.tls,
             )
             running.callback(lambda: grpc.stop(GRACE_SECONDS).wait())
             self._start_http(listener, running)
@@ -99,17 +107,23 @@ class Server:
     def _start_http(self, listener: socket.socket, running: ExitStack) -> None:
         def health(request: Request) -> Response:
             error = self._worker.error or self._store.obstacle()
+            if error and not request.scope["may_read"]:
+                error = "failing"
             return PlainTextResponse(f"{error or 'ok'}\n", 503 if error else 200)
 
         routes = [
             *otlp_routes(self._store, tally=self._metrics.tally),
             outcomes_route(self._pipeline.outcomes),
-            Route("/healthz", health),
+            Route(HEALTH_PATH, health),
             Route("/api/status", lambda request: JSONResponse(self.status())),
             self._metrics.route(),
             *web_routes(self._folder, self.url),
         ]
-        http = http_server(routes)
+        own_urls = self.url, self.public_url
+        guard = self._access.guard(listener.getsockname()[0], own_urls, self._metrics.tally)
+        http = http_server(
+            routes, [guard], self._access.tls, count_refusal=self._metrics.connections_refused.inc
+        )
         thread = threading.Thread(target=http.run, args=([listener],), name="http", daemon=True)
         thread.start()
         running.callback(thread.join)

@@ -41,6 +41,7 @@ def split(request: Request) -> Split:
     rooted: set[bytes] = set()
     # Serialized requests that are joined end to end parse as one, with their resources in order.
     parts: defaultdict[bytes, list[bytes]] = defaultdict(list)
+    counts: defaultdict[bytes, int] = defaultdict(int)
     repeated_bytes = 0
     for resource in getattr(request, signal.resources):
         for scope in getattr(resource, signal.scopes):
@@ -62,11 +63,12 @@ def split(request: Request) -> Split:
                 raise TooLargeError("the resource, repeated for each trace,", MAX_REPEATED_BYTES)
             held = getattr(getattr(outer, signal.scopes)[0], signal.items)
             for trace_id, items in by_trace.items():
+                counts[trace_id] += len(items)
                 held.extend(items)
                 parts[trace_id].append(envelope.SerializeToString())
                 del held[:]
     chunks = [
-        Chunk(trace_id.hex(), signal.kind, b"".join(payloads), trace_id in rooted)
+        Chunk(trace_id.hex(), signal.kind, b"".join(payloads), trace_id in rooted, counts[trace_id])
         for trace_id, payloads in parts.items()
     ]
     return Split(chunks, rejected)

@@ -3,16 +3,22 @@
 import errno
 import os
 import socket
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from http import HTTPStatus
 
 import grpc
 
 from tracegrade.collector.otlp import Signal, decode_protobuf
 from tracegrade.collector.otlp.signals import SIGNALS
+from tracegrade.collector.receivers.credentials import Tls, Token
 from tracegrade.collector.receivers.intake import (
+    MAX_CONNECTIONS,
     MAX_REQUEST_BYTES,
     RETRY_INFO,
+    WORKERS,
+    WRONG_TOKEN,
     RefusalError,
     Sink,
     Tally,
@@ -22,10 +28,7 @@ from tracegrade.collector.receivers.intake import (
 )
 from tracegrade.trajectory.errors import TracegradeError
 
-# A Collector sends up to ten requests at once. Any more wait their turn: gRPC's own limit on
-# concurrent calls refuses them with a status that senders do not retry.
-WORKERS = 10
-
+_IDLE_SECONDS = 600
 _STATUS_CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
@@ -35,33 +38,48 @@ def start_grpc(
     port: int,
     max_request_bytes: int = MAX_REQUEST_BYTES,
     tally: Tally = no_tally,
+    token: Token | None = None,
+    tls: Tls | None = None,
+    max_connections: int = MAX_CONNECTIONS,
 ) -> tuple[grpc.Server, int]:
     """A running server and its port. Port 0 takes any that is free."""
     host = host.strip("[]")
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    # Calls wait for a thread. gRPC's own limit on them refuses with a status that is not retried.
     server = grpc.server(
         ThreadPoolExecutor(WORKERS, thread_name_prefix="otlp-grpc"),
-        handlers=[_handler(signal, sink, tally) for signal in SIGNALS],
+        handlers=[_handler(signal, sink, tally, token) for signal in SIGNALS],
         options=[
             ("grpc.max_receive_message_length", min(max_request_bytes, 2**31 - 1)),
+            ("grpc.max_allowed_incoming_connections", max_connections),
+            ("grpc.max_connection_idle_ms", _IDLE_SECONDS * 1000),
             # By default a second server shares the port, and silently gets part of the traffic.
             ("grpc.so_reuseport", 0),
         ],
     )
     try:
         _probe(host, port)
-        bound_port = server.add_insecure_port(address)
+        if tls:
+            pair = tls.key.read_bytes(), tls.certificate.read_bytes()
+            bound_port = server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+        else:
+            bound_port = server.add_insecure_port(address)
     except (OSError, RuntimeError, ValueError) as error:
         raise TracegradeError(f"cannot listen for gRPC on {address}: {_cause(error)}") from None
     server.start()
     return server, bound_port
 
 
-def _handler(signal: Signal, sink: Sink, tally: Tally) -> grpc.GenericRpcHandler:
-    # Takes bytes, because gRPC answers INTERNAL when a deserializer of its own fails.
-    def export(body: bytes, context: grpc.ServicerContext) -> bytes:
+def _handler(
+    signal: Signal, sink: Sink, tally: Tally, token: Token | None
+) -> grpc.GenericRpcHandler:
+    # Takes bytes, because gRPC answers INTERNAL when a deserializer of its own fails. Takes them as
+    # a stream, which is the same on the wire, so that it runs before the message is read.
+    def export(bodies: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         try:
-            decode = partial(decode_protobuf, signal, body)
+            if token and not token.is_in(dict(context.invocation_metadata()).get("authorization")):
+                raise RefusalError(HTTPStatus.UNAUTHORIZED, WRONG_TOKEN)
+            decode = partial(decode_protobuf, signal, _first(bodies))
             return take_in(signal, decode, sink, tally).SerializeToString()
         except RefusalError as refusal:
             note_refusal(signal, refusal, tally)
@@ -72,8 +90,17 @@ def _handler(signal: Signal, sink: Sink, tally: Tally) -> grpc.GenericRpcHandler
             context.set_trailing_metadata(tuple(trailers))
             context.abort(_STATUS_CODES[refusal.status.code], refusal.status.message)
 
-    method: grpc.RpcMethodHandler[bytes, bytes] = grpc.unary_unary_rpc_method_handler(export)
+    method: grpc.RpcMethodHandler[bytes, bytes] = grpc.stream_unary_rpc_method_handler(export)
     return grpc.method_handlers_generic_handler(signal.grpc_service, {"Export": method})
+
+
+def _first(bodies: Iterator[bytes]) -> bytes:
+    try:
+        return next(bodies)
+    except (StopIteration, grpc.RpcError):
+        # gRPC has answered already, and does not say which it was.
+        message = "it was over the size limit, or its sender gave up"
+        raise RefusalError(HTTPStatus.REQUEST_TIMEOUT, message) from None
 
 
 def _probe(host: str, port: int) -> None:

@@ -1,11 +1,14 @@
 """OTLP/HTTP, in protobuf and JSON."""
 
+import asyncio
+from dataclasses import dataclass, field
 from functools import partial
 from http import HTTPStatus
 
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
@@ -26,6 +29,7 @@ from tracegrade.collector.otlp.compression import DEFLATE, GZIP, ZSTD, Codec, in
 from tracegrade.collector.receivers.intake import (
     MAX_REQUEST_BYTES,
     RETRY_SECONDS,
+    WORKERS,
     RefusalError,
     Sink,
     Tally,
@@ -38,11 +42,19 @@ from tracegrade.trajectory.json_text import excerpt, loads
 PROTOBUF = "application/x-protobuf"
 JSON = "application/json"
 
-_PATHS = {
+OTLP_PATHS = {
     "/v1/traces": TRACES,
     "/v1/logs": LOGS,
     # Langfuse's SDKs add this to whatever host they are given.
     "/api/public/otel/v1/traces": TRACES,
+}
+_HELD_REQUESTS = 4
+"""Bodies in memory add up to at most this many of the largest."""
+_BODY_SECONDS = 120
+_HINTS = {
+    HTTPStatus.UNAUTHORIZED: {"WWW-Authenticate": "Bearer"},
+    HTTPStatus.METHOD_NOT_ALLOWED: {"Allow": "POST"},
+    HTTPStatus.SERVICE_UNAVAILABLE: {"Retry-After": str(RETRY_SECONDS)},
 }
 _CODECS = {
     "": None,
@@ -57,60 +69,91 @@ _CODECS = {
 def otlp_routes(
     sink: Sink, max_request_bytes: int = MAX_REQUEST_BYTES, tally: Tally = no_tally
 ) -> list[Route]:
+    room = _Room(_HELD_REQUESTS * max_request_bytes)
     # Starlette would redirect a trailing slash, and an exporter may count that as delivered.
     return [
-        Route(path + slash, _Endpoint(signal, sink, max_request_bytes, tally))
-        for path, signal in _PATHS.items()
+        Route(path + slash, _Endpoint(signal, sink, max_request_bytes, tally, room))
+        for path, signal in OTLP_PATHS.items()
         for slash in ("", "/")
     ]
 
 
+def refuse_request(
+    signal: Signal, refusal: RefusalError, headers: Headers, tally: Tally
+) -> Response:
+    note_refusal(signal, refusal, tally)
+    hints = _HINTS.get(refusal.http_status, {})
+    return _response(refusal.status, _media_type(headers), refusal.http_status, hints)
+
+
+@dataclass
+class _Room:
+    """What all requests share, so that their memory is bounded however many there are."""
+
+    free_bytes: int
+    turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(WORKERS))
+
+
+@dataclass
 class _Endpoint:
     """An ASGI application, so that it sees every method and can refuse each in OTLP's terms."""
 
-    def __init__(self, signal: Signal, sink: Sink, max_request_bytes: int, tally: Tally) -> None:
-        self._signal = signal
-        self._sink = sink
-        self._tally = tally
-        self._limit = max_request_bytes
+    signal: Signal
+    sink: Sink
+    limit: int
+    tally: Tally
+    room: _Room
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = HttpRequest(scope, receive)
-        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        request, blocks = HttpRequest(scope, receive), list[bytes]()
+        media_type = _media_type(request.headers)
         try:
             codec = _negotiate(request, media_type)
-            decode = partial(self._decode, await self._body(request), media_type, codec)
-            answer = await run_in_threadpool(take_in, self._signal, decode, self._sink, self._tally)
+            await self._read(request, blocks)
+            decode = partial(self._decode, blocks, media_type, codec)
+            async with self.room.turns:
+                answer = await run_in_threadpool(
+                    take_in, self.signal, decode, self.sink, self.tally
+                )
             response = _response(answer, media_type, HTTPStatus.OK, {})
         except RefusalError as refusal:
-            note_refusal(self._signal, refusal, self._tally)
-            hint = {"Retry-After": str(RETRY_SECONDS)} if refusal.retryable else {}
-            allowed = {} if request.method == "POST" else {"Allow": "POST"}
-            response = _response(refusal.status, media_type, refusal.http_status, hint | allowed)
-        except ClientDisconnect:
-            return
+            response = refuse_request(self.signal, refusal, request.headers, self.tally)
+        finally:
+            self.room.free_bytes += sum(map(len, blocks))
         await response(scope, receive, send)
 
-    async def _body(self, request: HttpRequest) -> bytes:
-        # Counted as it comes, since a chunked body declares no length.
-        blocks, size = [], 0
-        async for block in request.stream():
-            size += len(block)
-            if size > self._limit:
-                raise RefusalError.of(TooLargeError("the request", self._limit))
-            blocks.append(block)
-        return b"".join(blocks)
+    async def _read(self, request: HttpRequest, blocks: list[bytes]) -> None:
+        size = 0
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                # Counted as it comes, since a chunked body declares no length.
+                async for block in request.stream():
+                    if (size := size + len(block)) > self.limit:
+                        raise RefusalError.of(TooLargeError("the request", self.limit))
+                    if len(block) > self.room.free_bytes:
+                        message = "too many large requests are under way"
+                        raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, message)
+                    self.room.free_bytes -= len(block)
+                    blocks.append(block)
+        except (TimeoutError, ClientDisconnect):
+            message = f"its sender gave up, or took over {_BODY_SECONDS} s to send it"
+            raise RefusalError(HTTPStatus.REQUEST_TIMEOUT, message) from None
 
-    def _decode(self, body: bytes, media_type: str, codec: Codec | None) -> Request:
+    def _decode(self, blocks: list[bytes], media_type: str, codec: Codec | None) -> Request:
+        body = b"".join(blocks)
         if codec:
-            body = inflate(codec, body, self._limit)
+            body = inflate(codec, body, self.limit)
         if media_type == PROTOBUF:
-            return decode_protobuf(self._signal, body)
+            return decode_protobuf(self.signal, body)
         try:
             document = loads(body or b"{}")
         except ValueError as error:
             raise OtlpError(f"not valid JSON in UTF-8: {error}") from None
-        return decode_json(self._signal, document)
+        return decode_json(self.signal, document)
+
+
+def _media_type(headers: Headers) -> str:
+    return headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
 def _negotiate(request: HttpRequest, media_type: str) -> Codec | None:

@@ -1,26 +1,107 @@
-"""The ASGI server that OTLP/HTTP runs on."""
+"""The ASGI server under OTLP/HTTP and the pages, with its limits on connections."""
 
-from collections.abc import Sequence
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from http import HTTPStatus
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
 from starlette.routing import BaseRoute
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from tracegrade.collector.receivers.credentials import Tls
+from tracegrade.collector.receivers.intake import MAX_CONNECTIONS, RETRY_SECONDS
 
 GRACE_SECONDS = 5
 """How long requests under way may take once a receiver is told to stop."""
 
+_IDLE_SECONDS = 75
+_MAX_HEAD_BYTES = 2**16
+_LINGER_SECONDS = 1
 
-def http_server(routes: Sequence[BaseRoute]) -> uvicorn.Server:
-    app = Starlette(routes=routes)
+log = logging.getLogger(__name__)
+
+
+def http_server(
+    routes: Sequence[BaseRoute],
+    middleware: Sequence[Middleware] = (),
+    tls: Tls | None = None,
+    max_connections: int = MAX_CONNECTIONS,
+    count_refusal: Callable[[], None] = lambda: None,
+) -> uvicorn.Server:
+    app = Starlette(routes=routes, middleware=middleware)
     # An exporter counts a redirect as a delivery.
     app.router.redirect_slashes = False
+
+    class Connection(_BoundedConnection):
+        limit = max_connections
+        note_refusal = staticmethod(count_refusal)
+
     config = uvicorn.Config(
         app,
+        http=Connection,
         log_config=None,
         access_log=False,
         lifespan="off",
         ws="none",
-        timeout_keep_alive=75,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=GRACE_SECONDS,
+        ssl_certfile=tls and tls.certificate,
+        ssl_keyfile=tls and tls.key,
     )
     return uvicorn.Server(config)
+
+
+class _BoundedConnection(HttpToolsProtocol):
+    """Uvicorn keeps a silent connection for ever, and reads headers of any length."""
+
+    limit: int
+    note_refusal: Callable[[], None]
+    _head_bytes: int | None = 0
+    """None while a body is being read."""
+    _is_refused = False
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        if len(self.connections) > self.limit:
+            self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, f"{self.limit:,} connections are open")
+        else:
+            self._close_if_silent()
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_refused:
+            return
+        if self._head_bytes is not None:
+            self._head_bytes += len(data)
+        super().data_received(data)
+        if self._head_bytes and self._head_bytes > _MAX_HEAD_BYTES:
+            self._refuse(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, "the headers are over 64 KiB")
+        elif self.cycle is None or self.cycle.response_complete:
+            self._close_if_silent()
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_message_complete()
+
+    def _close_if_silent(self) -> None:
+        self._unset_keepalive_if_required()
+        self.timeout_keep_alive_task = self.loop.call_later(_IDLE_SECONDS, self.transport.close)
+
+    def _refuse(self, status: HTTPStatus, cause: str) -> None:
+        self._is_refused = True
+        self.connections.discard(self)
+        self.note_refusal()
+        log.warning("Refused a connection: %s", cause)
+        head = f"HTTP/1.1 {status} {status.phrase}\r\nConnection: close\r\nContent-Type: text/plain"
+        lengths = f"Retry-After: {RETRY_SECONDS}\r\nContent-Length: {len(cause)}"
+        self.transport.write(f"{head}\r\n{lengths}\r\n\r\n{cause}".encode())
+        # Closing with the request unread would reset the connection, and lose the answer.
+        self.loop.call_later(_LINGER_SECONDS, self.transport.close)

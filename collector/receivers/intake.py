@@ -10,7 +10,7 @@ from google.rpc import code_pb2
 from google.rpc.error_details_pb2 import BadRequest, RetryInfo
 from google.rpc.status_pb2 import Status
 
-from tracegrade.collector.chunk import Chunk
+from tracegrade.collector.chunk import OVER_LIMIT, Chunk
 from tracegrade.collector.otlp import (
     OtlpError,
     Request,
@@ -22,13 +22,20 @@ from tracegrade.collector.otlp import (
 from tracegrade.collector.otlp.signals import Response
 
 MAX_REQUEST_BYTES = 64 * 2**20
+MAX_CONNECTIONS = 4096
+"""On each port."""
+WORKERS = 10
+"""Requests that a port decodes at once, which is as many as a Collector sends. Others wait."""
+
+WRONG_TOKEN = "the send token is missing or wrong; give it as `Authorization: Bearer TOKEN`"
 
 # An exporter's attempts share one timeout of 10 s, and it drops the batch if a wait would pass it.
 RETRY_SECONDS = 1
 RETRY_INFO = RetryInfo(retry_delay=Duration(seconds=RETRY_SECONDS))
 
-Sink = Callable[[list[Chunk]], None]
-"""Returns once the chunks are durable. It is called from several threads at once."""
+Sink = Callable[[list[Chunk]], int | None]
+"""Returns once the chunks are durable, with how many items it left out because their trace is too
+large. It is called from several threads at once."""
 
 _log = logging.getLogger(__name__)
 
@@ -36,6 +43,9 @@ _log = logging.getLogger(__name__)
 # every version understands, unlike 429.
 _GRPC_CODES = {
     HTTPStatus.BAD_REQUEST: code_pb2.INVALID_ARGUMENT,
+    HTTPStatus.UNAUTHORIZED: code_pb2.UNAUTHENTICATED,
+    HTTPStatus.FORBIDDEN: code_pb2.PERMISSION_DENIED,
+    HTTPStatus.REQUEST_TIMEOUT: code_pb2.DEADLINE_EXCEEDED,
     HTTPStatus.METHOD_NOT_ALLOWED: code_pb2.UNIMPLEMENTED,
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE: code_pb2.RESOURCE_EXHAUSTED,
     HTTPStatus.UNSUPPORTED_MEDIA_TYPE: code_pb2.INVALID_ARGUMENT,
@@ -51,6 +61,8 @@ class Receipt(NamedTuple):
     accepted: int = 0
     refused: int = 0
     """0 for a request that could not be read, since its items cannot be counted."""
+    over_limit: int = 0
+    """Left out because their trace is too large. They are not among `refused`."""
 
 
 Tally = Callable[[Receipt], None]
@@ -97,12 +109,14 @@ def take_in(signal: Signal, decode: Callable[[], Request], sink: Sink, tally: Ta
         raise RefusalError.of(error) from None
     items = signal.count_items(request)
     try:
-        if chunks:
-            _store(chunks, sink)
+        over_limit = _store(chunks, sink) if chunks else 0
     except RefusalError as refusal:
         refusal.items = items
         raise
-    tally(Receipt(signal, HTTPStatus.OK, items - rejected.total(), rejected.total()))
+    invalid = rejected.total()
+    tally(Receipt(signal, HTTPStatus.OK, items - invalid - over_limit, invalid, over_limit))
+    if over_limit:
+        rejected[OVER_LIMIT] = over_limit
     response = signal.response()
     if rejected:
         message = describe_rejected(rejected)
@@ -122,9 +136,9 @@ def note_refusal(signal: Signal, refusal: RefusalError, tally: Tally) -> None:
     _log.warning("Refused a request with %s %s: %s", signal.name, outcome, cause)
 
 
-def _store(chunks: list[Chunk], sink: Sink) -> None:
+def _store(chunks: list[Chunk], sink: Sink) -> int:
     try:
-        sink(chunks)
+        return sink(chunks) or 0
     except Overloaded as error:
         message = str(error) or "the receiver is overloaded"
         raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, message) from None

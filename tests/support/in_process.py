@@ -13,6 +13,7 @@ from tracegrade.server import ReportingSettings, Server, ServerSettings
 
 class _Client(Serving):
     def __init__(self, server):
+        self.server = server
         self.url, self.grpc = server.url, f"127.0.0.1:{server.grpc_port}"
         self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=60)
 

@@ -183,4 +183,4 @@ def test_each_request_is_tallied_once_with_what_became_of_its_spans(client, sink
     client.send(sent)
     client.send(sent)
     client.send_body(b"\xff")
-    assert sink.receipts == [(TRACES, 503, 0, 3), (TRACES, 200, 2, 1), (TRACES, 400, 0, 0)]
+    assert sink.receipts == [(TRACES, 503, 0, 3, 0), (TRACES, 200, 2, 1, 0), (TRACES, 400, 0, 0, 0)]

@@ -9,14 +9,13 @@ from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 import grpc
-import uvicorn
 from google.protobuf import json_format
 from google.rpc.status_pb2 import Status
-from starlette.applications import Starlette
 
 from tests.collector.otlp.builders import as_json
 from tracegrade.collector.otlp import LOGS, TRACES
 from tracegrade.collector.receivers import otlp_routes, start_grpc
+from tracegrade.collector.receivers.http_server import http_server
 
 HOST = "127.0.0.1"
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
@@ -47,18 +46,17 @@ class Receivers(NamedTuple):
 
 
 @contextmanager
-def running(**limits):
+def running(max_connections=100, **limits):
     sink = RecordingSink()
     limits["tally"] = lambda receipt: sink.receipts.append(receipt)
-    app = Starlette(routes=otlp_routes(sink, **limits))
-    web = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off"))
+    web = http_server(otlp_routes(sink, **limits), max_connections=max_connections)
     # Connections queue on a listening socket, so nothing has to wait for the server's start.
     listener = socket.create_server((HOST, 0))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     http_port = listener.getsockname()[1]
     thread = threading.Thread(target=web.run, args=([listener],), daemon=True)
     thread.start()
-    rpc, grpc_port = start_grpc(sink, HOST, 0, **limits)
+    rpc, grpc_port = start_grpc(sink, HOST, 0, max_connections=max_connections, **limits)
     try:
         yield Receivers(sink, http_port, grpc_port)
     finally:

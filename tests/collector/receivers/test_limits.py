@@ -1,0 +1,87 @@
+"""Limits on connections and on what they hold."""
+
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import grpc
+import pytest
+
+from tests.collector.otlp import builders as otlp
+from tests.collector.receivers.transports import (
+    HOST,
+    PROTOBUF,
+    TIMEOUT,
+    Grpc,
+    HttpProtobuf,
+    http_request,
+    running,
+)
+from tests.support.project import wait_until
+from tracegrade.collector.otlp import TRACES
+from tracegrade.collector.receivers import http_receiver, http_server
+
+HEAD = f"POST /v1/traces HTTP/1.1\r\nContent-Type: {PROTOBUF}\r\nContent-Length: 9\r\n\r\n".encode()
+
+
+def dial(receivers):
+    return socket.create_connection((HOST, receivers.http_port), TIMEOUT)
+
+
+def test_an_http_connection_past_the_limit_is_told_to_retry():
+    with running(max_connections=2) as receivers:
+        with dial(receivers), dial(receivers):
+            status, headers, body = http_request(receivers, b"", {"Content-Type": PROTOBUF})
+            assert (status, headers["Retry-After"], body) == (503, "1", b"2 connections are open")
+        wait_until(lambda: http_request(receivers, b"", {"Content-Type": PROTOBUF})[0] == 200)
+
+
+def test_a_grpc_connection_past_the_limit_is_unavailable():
+    options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+    with running(max_connections=2) as receivers, ExitStack() as opened:
+
+        def export():
+            target = f"{HOST}:{receivers.grpc_port}"
+            channel = opened.enter_context(grpc.insecure_channel(target, options))
+            return channel.unary_unary(f"/{TRACES.grpc_service}/Export")(b"", timeout=TIMEOUT)
+
+        assert [export(), export()] == [b"", b""]
+        with pytest.raises(grpc.RpcError, match="UNAVAILABLE"):
+            export()
+
+
+def test_endless_headers_are_refused(receivers):
+    with dial(receivers) as connection:
+        connection.sendall(b"GET / HTTP/1.1\r\nCookie: " + b"a" * 2**17)
+        assert connection.recv(12) == b"HTTP/1.1 431"
+
+
+@pytest.mark.parametrize(
+    ("sent", "answer"), [(b"", b""), (HEAD[:30], b""), (HEAD, b"HTTP/1.1 408")]
+)
+def test_a_sender_that_falls_silent_loses_its_connection(receivers, monkeypatch, sent, answer):
+    monkeypatch.setattr(http_server, "_IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(http_receiver, "_BODY_SECONDS", 0.2)
+    with dial(receivers) as connection:
+        connection.sendall(sent)
+        assert connection.recv(12) == answer
+
+
+def test_bodies_in_memory_are_bounded_and_their_room_comes_back():
+    request, released = otlp.traces(otlp.span(1)), threading.Event()
+    with running(max_request_bytes=request.ByteSize()) as receivers, ThreadPoolExecutor() as pool:
+        receivers.sink.before_storing = lambda chunks: released.wait(TIMEOUT)
+        client = HttpProtobuf(receivers)
+        held = [pool.submit(client.send, request) for _ in range(4)]
+        wait_until(lambda: receivers.sink.calls == 4)
+        assert client.send(request).outcome == "retry"
+        released.set()
+        assert [each.result().outcome for each in held] == ["ok"] * 4
+        assert client.send(request).outcome == "ok"
+
+
+def test_a_grpc_message_over_the_limit_is_counted():
+    with running(max_request_bytes=100) as receivers:
+        assert Grpc(receivers).send_body(b"x" * 101).outcome == "too large"
+        assert [each.status for each in wait_until(lambda: receivers.sink.receipts)] == [408]
