@@ -35,6 +35,7 @@ build/.installed-$(FILES): | $(BIN)/uv
 
 build/.installed-dev-$(FILES): | $(BIN)/uv
 	$(INSTALL) '.[all,dev]'
+	@$(BIN)/python -m compileall -q build
 	@rm -f build/.installed-* && touch $@ build/.installed-$(FILES)
 
 # The oldest client that must be able to read the results.

@@ -17,8 +17,8 @@ from pathlib import Path
 from queue import SimpleQueue
 
 import httpx
+from load.traffic import LONG_AGO, sample_requests
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from throughput import LONG_AGO, sample_requests
 
 from tracegrade.alerts.settings import AlertSettings, Destination
 from tracegrade.collector.otlp import split

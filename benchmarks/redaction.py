@@ -10,8 +10,8 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
+from load.traffic import TRACES_A_REQUEST, sample_requests
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from throughput import TRACES_A_REQUEST, sample_requests
 
 from tracegrade.collector.otlp import split
 from tracegrade.config import Suites

@@ -72,7 +72,7 @@ class Profiles:
 
         All but the first are diluted with `padding` unknown features.
         """
-        rows: list[Floats] = []
+        rows: list[bytes] = []
         starts: list[int] = []
         unknown: list[float] = []
         for words in passages:
@@ -85,7 +85,7 @@ class Profiles:
                 else:
                     rows.append(self._row(term))
             unknown.append(unseen)
-        sums = np.add.reduceat(np.array(rows), starts)
+        sums = np.add.reduceat(np.frombuffer(b"".join(rows)).reshape(len(rows), -1), starts)
         masses = (sums[:, -1] / self._unseen_idf**2 + unknown).tolist()
         fits: Floats = sums[:, :-1] / [[self._unseen_idf * _length(mass)] for mass in masses]
         for row, mass in enumerate(masses):
@@ -115,15 +115,15 @@ class Profiles:
                 values.append(value)
         return _Vector(np.array(columns, np.intp), np.array(values, np.float64), mass)
 
-    def _contribution(self, term: Term) -> Floats:
-        """What a term adds to the fit of each scenario, followed by its mass."""
+    def _contribution(self, term: Term) -> bytes:
+        """What a term adds to each scenario's fit, and its mass. Bytes join faster than arrays."""
         vector = self._vector(term)
         row = np.zeros(self._count + 1)
         for column, value in zip(vector.columns.tolist(), vector.values.tolist(), strict=True):
             entries = slice(self._starts[column], self._starts[column + 1])
             row[self._owners[entries]] += value * self._weights[entries]
         row[-1] = vector.mass
-        return row
+        return row.tobytes()
 
 
 def _mass(terms: list[_Vector]) -> float:

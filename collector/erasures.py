@@ -62,16 +62,15 @@ class Erasures:
                         sql.execute(mark, (_digest(session_id), now))
         return erased
 
-    def was_pruned(self, session_id: str, now: float) -> bool:
-        """Asking keeps the mark fresh, so that it lasts while the conversation does."""
-        digest = _digest(session_id)
+    def pruned_among(self, session_ids: Iterable[str], now: float) -> set[str]:
+        """Asking keeps a mark fresh, so that it lasts while the conversation does."""
+        refresh = "UPDATE pruned_sessions SET pruned_at = ? WHERE digest = ?"
         with self._transaction() as sql:
-            if not sql.execute(
-                "SELECT 1 FROM pruned_sessions WHERE digest = ?", [digest]
-            ).fetchone():
-                return False
-            sql.execute("UPDATE pruned_sessions SET pruned_at = ? WHERE digest = ?", (now, digest))
-        return True
+            if not sql.execute("SELECT 1 FROM pruned_sessions").fetchone():
+                return set()
+            return {
+                id_ for id_ in session_ids if sql.execute(refresh, (now, _digest(id_))).rowcount
+            }
 
     def forget_sessions(self, before: float) -> None:
         with self._transaction() as sql:

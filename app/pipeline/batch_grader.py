@@ -43,6 +43,7 @@ class BatchGrader:
         """Traces graded only for a regrade, a rebuild or an imported file."""
         self._before: dict[str, Entry] = {}
         self._members: list[str] = []
+        self._sizes: dict[str, int] = {}
 
     def waiters(self) -> list[Waiter]:
         """All that was graded anew or erased, whatever it waited for before."""
@@ -74,7 +75,13 @@ class BatchGrader:
         self.requeue.update(
             e.trace_id for e in self.ledger.entries(copies).values() if e.scenario_ids
         )
-        waiting += filter(None, (self._job(*session, in_batch) for session in sessions.items()))
+        pruned = self.source.store.erasures.pruned_among((each.id for each in sessions), self.now)
+        for session, known in self.ledger.members_of(sessions).items():
+            stay = [entry for entry in known if entry.trace_id not in in_batch]
+            if stay or sessions[session]:
+                waiting.append(self._job(session, sessions[session], stay, session.id in pruned))
+            else:
+                self.closed_sessions.append(session)
         self._run(waiting)
 
     def _take(self, arrival: Arrival, trace: Converted) -> Member | None:
@@ -95,22 +102,20 @@ class BatchGrader:
         elif trace.done:
             self._add(trace.done)
         elif trajectory := conversion.trajectory:
-            size = arrival.stored.size
-            return Member(entry, self.source.completed(entry.trace_id, trajectory, size), True)
+            self._sizes[entry.trace_id] = arrival.stored.size
+            return Member(entry, self.source.with_outcome(entry.trace_id, trajectory), True)
         return None
 
-    def _job(self, session: Session, changed: list[Member], in_batch: set[str]) -> Job | None:
-        stay = [entry for entry in self.ledger.members(session) if entry.trace_id not in in_batch]
-        if not (stay or changed):
-            self.closed_sessions.append(session)
-            return None
+    def _job(self, session: Session, changed: list[Member], stay: list[Entry], pruned: bool) -> Job:
         self._before.update((entry.trace_id, entry) for entry in stay)
         if changed and all(member.entry.trace_id in self.history for member in changed):
             self.history.update(entry.trace_id for entry in stay)
         members = [*changed, *(Member(entry, self.source.reload(entry), False) for entry in stay)]
+        # Many conversations end with their first turn, which would crowd out those that go on.
+        for entry, trajectory, _ in changed if len(members) > 1 else ():
+            self.source.remember(entry.trace_id, trajectory, self._sizes[entry.trace_id])
         members.sort(key=lambda m: turn_order(m.entry.started_at, m.entry.first_chunk))
         self._members += (member.entry.trace_id for member in members)
-        pruned = self.source.store.erasures.was_pruned(session.id, self.now)
         return Job(session.suite, members, _closes_at(members) > self.now, pruned)
 
     def _run(self, waiting: Sequence[Job]) -> None:

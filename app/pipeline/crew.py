@@ -115,7 +115,8 @@ def do_part(
 def collect_garbage_seldom() -> None:
     """Grading makes many short-lived objects and few cycles, so collecting often is waste."""
     gc.freeze()
-    gc.set_threshold(100_000, 20, 20)
+    # Above what one batch holds, so that a collection seldom finds one in hand.
+    gc.set_threshold(700_000, 5, 5)
 
 
 def _start_worker() -> None:

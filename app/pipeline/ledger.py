@@ -181,6 +181,14 @@ class Ledger:
         query = "SELECT * FROM graded WHERE suite = ? AND session_id = ?"
         return [Entry(*row) for row in self.database.execute(query, session)]
 
+    def members_of(self, sessions: Iterable[Session]) -> dict[Session, list[Entry]]:
+        found: dict[Session, list[Entry]] = {session: [] for session in sessions}
+        query = "SELECT * FROM graded WHERE session_id IN (SELECT value FROM json_each(?))"
+        for row in self.database.execute(query, [dumps([session.id for session in found])]):
+            if (entry := Entry(*row)).session in found and entry.session:
+                found[entry.session].append(entry)
+        return found
+
     def traces_of(self, session_id: str) -> list[Entry]:
         query = "SELECT * FROM graded WHERE session_id = ?"
         return [Entry(*row) for row in self.database.execute(query, [session_id])]

@@ -29,7 +29,7 @@ from tracegrade.warehouse.writer import DamagedError, UnwritableError
 log = logging.getLogger(__name__)
 
 SESSION_IDLE_SECONDS = 30 * 60
-_BATCH_TRACES = 1000
+_BATCH_TRACES = 2000
 
 
 class Graded(NamedTuple):

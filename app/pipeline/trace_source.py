@@ -14,7 +14,7 @@ from tracegrade.pipeline.loading import load, set_aside
 from tracegrade.trajectory import Gap, Trajectory
 
 _BATCH_BYTES = 32 * 2**20
-_RECENT_TURNS_BYTES = 32 * 2**20
+_RECENT_TURNS_BYTES = 96 * 2**20
 # A trajectory in memory is seldom smaller than this, however small its spans were.
 _LEAST_BYTES = 8192
 
@@ -42,14 +42,16 @@ class TraceSource:
                 break
         return arrivals
 
-    def completed(self, trace_id: str, trajectory: Trajectory, size: int) -> Trajectory:
-        """Gives it its outcome, and remembers it if it is a turn."""
+    def with_outcome(self, trace_id: str, trajectory: Trajectory) -> Trajectory:
         if self._has_outcomes:
             reported = self._outcomes.reported(trace_id, trajectory.session_id)
             trajectory.outcome = (trajectory.outcome or {}) | reported or None
-        if trajectory.session_id and size <= _RECENT_TURNS_BYTES:
-            self._recent[trace_id] = trajectory, max(size, _LEAST_BYTES)
         return trajectory
+
+    def remember(self, trace_id: str, trajectory: Trajectory, size: int) -> None:
+        """`size` is that of its spans."""
+        if size <= _RECENT_TURNS_BYTES:
+            self._recent[trace_id] = trajectory, max(size, _LEAST_BYTES)
 
     def reload(self, entry: Entry) -> Trajectory:
         """A trace as it was when it was graded."""
@@ -59,7 +61,8 @@ class TraceSource:
         loaded = load(entry.trace_id, stored.chunks, self.suites, entry.still_arriving)
         if trajectory := loaded.conversion.trajectory:
             trajectory = set_aside(trajectory, GAVE_UP) if entry.crashed else trajectory
-            return self.completed(entry.trace_id, trajectory, stored.size)
+            self.remember(entry.trace_id, trajectory, stored.size)
+            return self.with_outcome(entry.trace_id, trajectory)
         why = "the edited suite no longer reads it" if stored.chunks else "it was pruned"
         return Trajectory(
             trace_id=entry.trace_id,

@@ -18,6 +18,8 @@ _ROUND_SECONDS = 0.25
 _RETRY_SECONDS = 2
 _SHORTEST_PUBLISHING_PAUSE = 1
 _PAUSE_PER_COPY_SECOND = 9
+_LONGEST_PUBLISHING_PAUSE = 30
+_PAUSES_UNDER_BACKLOG = 3
 
 
 class Worker(threading.Thread):
@@ -27,7 +29,7 @@ class Worker(threading.Thread):
         self._sweeper = Sweeper(pipeline, retention)
         self.watch = SuiteWatch(pipeline.suites)
         self._stopping = threading.Event()
-        self._publish_after = 0.0
+        self._copied_at = self._pause = 0.0
         self.published_at = 0.0
         """All that was graded before this time is in the analysts' file."""
         self.error: str | None = None
@@ -40,12 +42,12 @@ class Worker(threading.Thread):
 
     def hurry(self) -> None:
         """For an observer: publish as soon as its batch is done."""
-        self._publish_after = 0
+        self._pause = 0
 
     def run(self) -> None:
         while not self._stopping.is_set():
             self._stopping.wait(self._round())
-        self._publish_after = 0
+        self.hurry()
         self._round()
 
     def _round(self) -> float:
@@ -54,7 +56,7 @@ class Worker(threading.Thread):
             self._renew_suites()
             self._sweeper.sweep(time.time())
             self._pipeline.grade_due(time.time())
-            if time.monotonic() >= self._publish_after:
+            if self._is_time_to_publish():
                 self._publish()
         except Exception as error:
             if self.error != describe_failure(error):
@@ -74,12 +76,24 @@ class Worker(threading.Thread):
             if pipeline.asking and pipeline.asking is not asking:
                 pipeline.asking.keep_asking()
 
+    def _is_time_to_publish(self) -> bool:
+        pause = self._pause
+        if self._pipeline.has_backlog:
+            # Results are then late for want of CPU, which publishing also takes.
+            pause = max(pause, min(pause * _PAUSES_UNDER_BACKLOG, _LONGEST_PUBLISHING_PAUSE))
+        return time.monotonic() >= self._copied_at + pause
+
     def _publish(self) -> None:
-        """Copying takes longer as the file grows, so it is given at most a tenth of the time."""
+        """Copying takes longer as the file grows, so it is given a tenth of the time.
+
+        For a file of several GB it is given more, up to half, so that results are not too late.
+        """
         began, copies = time.monotonic(), self._pipeline.unpublished
         now = datetime.now(UTC)
         self._pipeline.publish(now)
         self.published_at = now.timestamp()
         if copies:
-            pause = (time.monotonic() - began) * _PAUSE_PER_COPY_SECOND
-            self._publish_after = time.monotonic() + max(pause, _SHORTEST_PUBLISHING_PAUSE)
+            self._copied_at = time.monotonic()
+            took = self._copied_at - began
+            pause = min(took * _PAUSE_PER_COPY_SECOND, _LONGEST_PUBLISHING_PAUSE)
+            self._pause = max(pause, took, _SHORTEST_PUBLISHING_PAUSE)

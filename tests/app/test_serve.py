@@ -85,12 +85,12 @@ def test_kill_in_the_middle_of_grading_doubles_nothing(project):
         "import pathlib, time\n"
         "stalled = pathlib.Path(__file__).with_name('stalled')\n"
         "def stall(t):\n"
-        "    if t.prompt == 'refund A-1100' and not stalled.exists():\n"
+        "    if t.prompt == 'refund A-2100' and not stalled.exists():\n"
         "        stalled.touch(); time.sleep(60)\n"
         "    return True",
     )
     project.set_suite(traffic.SUITE.replace("keywords: [refund]", "python: 'm.py:stall'"))
-    traces = traffic.refunds(1200)
+    traces = traffic.refunds(2200)
     with project.serving() as server:
         server.send(traffic.request(*traces))
         wait_until((project.path / "stalled").exists)

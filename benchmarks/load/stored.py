@@ -1,0 +1,116 @@
+"""What it costs to have many traces stored. Their rows are multiplied in SQL from real ones."""
+
+import sqlite3
+import statistics
+import tempfile
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+import duckdb
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from benchmarks.load import traffic
+from benchmarks.load.serving import SETTLE_SECONDS, Served, serving
+from tracegrade.pipeline.folder import DataFolder
+from tracegrade.warehouse import Writer
+
+SIZES = (100_000, 1_000_000, 5_000_000)
+_SEED_REQUESTS = 32
+_PACED_REQUESTS = 60
+_PACE_SECONDS = 0.5
+
+_NEW_VALUES = {
+    "trace_id": "md5(trace_id || lap)",
+    "session_id": "md5(session_id || lap)",
+    "evidence_trace_id": "md5(evidence_trace_id || lap)",
+    "span_id": "left(md5(span_id || lap), 16)",
+    "started_at": "started_at - to_minutes(10 * lap)",
+}
+# Only the indexes bear on new work, so the copies have no payload.
+_LAPS = "WITH RECURSIVE laps(lap) AS (SELECT ?1 UNION ALL SELECT lap + 1 FROM laps WHERE lap < ?2)"
+_NEW_ID = "lower(hex(randomblob(16)))"
+_MORE_CHUNKS = f"""{_LAPS} INSERT INTO chunks
+SELECT NULL, {_NEW_ID}, digest, kind, received_at, from_file, has_root, items, size, x''
+FROM laps, (SELECT * FROM chunks WHERE id <= ?3)"""
+_MORE_ENTRIES = f"""{_LAPS} INSERT INTO graded
+    (trace_id, first_chunk, last_chunk, still_arriving, dated_at, session_id, looks_ahead, retry,
+     crashed)
+SELECT {_NEW_ID}, 0, 0, 0, dated_at - 600 * lap, {_NEW_ID}, 0, 0, 0
+FROM laps, (SELECT * FROM graded WHERE rowid <= ?3)"""
+
+
+def run(suite: Path, generator: Path | None, traces: int) -> None:
+    each = traces // traffic.TRACES_A_REQUEST + _PACED_REQUESTS
+    total = (_SEED_REQUESTS + len(SIZES) * each) * traffic.TRACES_A_REQUEST
+    bodies = traffic.requests(generator, total)
+    seed = _SEED_REQUESTS * traffic.TRACES_A_REQUEST
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, originals = DataFolder(Path(scratch, "data")), Path(scratch, "seed.duckdb")
+        with serving(suite, folder.path) as server:
+            server.cost_of(bodies[:_SEED_REQUESTS])
+        originals.write_bytes(folder.published.read_bytes())
+        laps = 0
+        for number, size in enumerate(SIZES):
+            _multiply(folder, originals, (laps + 1, laps := size // seed, seed))
+            mine = bodies[_SEED_REQUESTS + number * each :][:each]
+            _measure(suite, folder, size, mine[:-_PACED_REQUESTS], mine[-_PACED_REQUESTS:])
+
+
+def _multiply(folder: DataFolder, originals: Path, laps: tuple[int, int, int]) -> None:
+    for path, statement in ((folder.spans, _MORE_CHUNKS), (folder.ledger, _MORE_ENTRIES)):
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute("PRAGMA cache_size = -2000000")
+            database.execute(statement, laps)
+    with duckdb.connect(folder.live, config={"storage_compatibility_version": "v1.4.0"}) as sql:
+        sql.execute(f"ATTACH '{originals}' AS seed (READ_ONLY)")
+        tables = sql.execute("""
+            SELECT table_name, list(column_name) AS names FROM duckdb_columns()
+            SEMI JOIN duckdb_tables() USING (database_name, table_name)
+            WHERE database_name = 'seed' GROUP BY ALL HAVING 'trace_id' IN names""").fetchall()
+        for table, columns in tables:
+            changes = ", ".join(f"{_NEW_VALUES[c]} AS {c}" for c in columns if c in _NEW_VALUES)
+            sql.execute(f"""INSERT INTO {table} SELECT t.* REPLACE ({changes})
+                            FROM range({laps[0]}, {laps[1] + 1}) AS laps(lap), seed.{table} t""")
+    # The server would otherwise check every block of a file that something else has changed.
+    with closing(Writer(folder.live, folder.published)) as writer:
+        writer.is_checked = True
+        writer.publish(datetime.now(UTC))
+
+
+def _measure(
+    suite: Path, folder: DataFolder, size: int, burst: list[bytes], paced: list[bytes]
+) -> None:
+    with serving(suite, folder.path, "--workers", "1") as server:
+        cost = server.cost_of(burst)
+        delays = _delays(server, folder, paced)
+    share = cost.share(len(burst) * traffic.TRACES_A_REQUEST * traffic.SPANS_A_TRACE)
+    p95 = statistics.quantiles(delays, n=20, method="inclusive")[-1]
+    print(
+        f"{size:>9,} stored, {folder.published.stat().st_size >> 20:,} MiB: {share:.3f} of the "
+        f"baseline, {cost.peak_mib:.0f} MiB, ready in {server.ready_seconds:.1f} s; "
+        f"settled to visible p95 {p95:.1f} s, at most {max(delays):.1f} s",
+        flush=True,
+    )
+
+
+def _delays(server: Served, folder: DataFolder, bodies: list[bytes]) -> list[float]:
+    """Under steady traffic, from when a trace has settled until a client finds it."""
+    settles_at: dict[str, float] = {}
+    delays, unsent, copy = [], bodies[::-1], None
+    deadline = time.monotonic() + 600
+    while (unsent or settles_at) and time.monotonic() < deadline:
+        if unsent:
+            server.send(body := unsent.pop())
+            span = next(traffic.spans_in(ExportTraceServiceRequest.FromString(body)))
+            settles_at[span.trace_id.hex()] = time.monotonic() + SETTLE_SECONDS
+        time.sleep(_PACE_SECONDS)
+        if copy != (copy := folder.published.stat().st_mtime_ns):
+            with duckdb.connect(folder.published, read_only=True) as sql:
+                query = "SELECT trace_id FROM traces WHERE trace_id IN (SELECT unnest(?))"
+                found = sql.execute(query, [list(settles_at) or [""]]).fetchall()
+            delays += [time.monotonic() - settles_at.pop(trace_id) for (trace_id,) in found]
+    if settles_at:
+        raise SystemExit("some traces never became visible")
+    return delays
