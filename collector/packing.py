@@ -30,3 +30,8 @@ def pack(chunks: Iterable[Chunk]) -> list[Packed]:
         digest = int.from_bytes(hashlib.sha256(payload).digest()[:8], signed=True)
         packed.append(Packed(trace_id, kind, payload, has_root, items, len(content), digest))
     return packed
+
+
+def unpack(chunks: Iterable[Packed]) -> list[Chunk]:
+    decompress = zstandard.ZstdDecompressor().decompress
+    return [Chunk(c.trace_id, c.kind, decompress(c.payload), c.has_root, c.items) for c in chunks]

@@ -149,7 +149,10 @@ class SpanStore:
         """
         if redact := self.redact:
             chunks = [redact(chunk) for chunk in chunks]
-        packed = pack(chunks)
+        return self.add_packed(pack(chunks), now, from_file)
+
+    def add_packed(self, packed: Sequence[Packed], now: float, from_file: bool) -> int:
+        """For chunks that are redacted already."""
         left_out, arrivals = 0, {}
         with self._lock, self._database:
             ids = dumps([chunk.trace_id for chunk in packed])
@@ -222,6 +225,17 @@ class SpanStore:
                 rows = self._database.execute(query, {**wanted, "suite": rebuild_under})
                 due += (Due(id_, n, bool(fresh), history, died) for id_, n, fresh, died in rows)
         return due
+
+    def due_among(self, trace_ids: Sequence[str]) -> list[Due]:
+        """In the order given. Each must be pending."""
+        query = "SELECT trace_id, changes FROM json_each(?) JOIN pending ON trace_id = value"
+        with self._lock:
+            changes = dict(self._database.execute(query, [dumps(trace_ids)]))
+        return [Due(trace_id, changes[trace_id], False) for trace_id in trace_ids]
+
+    def holding(self, trace_ids: Sequence[str]) -> set[str]:
+        with self._lock:
+            return {row[0] for row in self._database.execute(_EXTENTS, [dumps(trace_ids)])}
 
     def read(self, trace_id: str, up_to_chunk: int = 2**63 - 1) -> StoredTrace:
         query = """SELECT id, kind, has_root, from_file, received_at, payload FROM chunks

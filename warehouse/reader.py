@@ -36,6 +36,12 @@ class Table(NamedTuple):
     rows: Iterator[Sequence[Any]]
 
 
+def attach_results(connection: duckdb.DuckDBPyConnection, path: Path) -> None:
+    connection.execute(f"""
+        SET TimeZone = 'UTC'; ATTACH {schema.quoted(path.resolve())} AS tracegrade (READ_ONLY);
+        USE tracegrade; DETACH memory""")
+
+
 class Reader:
     """Sees the copy that was published when it was opened, and can change no file."""
 
@@ -48,10 +54,9 @@ class Reader:
         try:
             # A database of its own: connections to one path would share one, and so its old copy.
             self._connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-            quoted = str(path.resolve()).replace("'", "''")
-            self._connection.execute(f"""
-                SET TimeZone = 'UTC'; SET temp_directory = '';
-                ATTACH '{quoted}' AS tracegrade (READ_ONLY); USE tracegrade; DETACH memory;
+            attach_results(self._connection, path)
+            self._connection.execute("""
+                SET temp_directory = '';
                 SET enable_external_access = false; SET lock_configuration = true""")
         except duckdb.Error as error:
             raise TracegradeError(f"cannot open {path}: {str(error).splitlines()[0]}") from None

@@ -11,6 +11,12 @@ import duckdb
 
 from tracegrade.trajectory.data_format import FORMAT_VERSION, refuse_newer_format
 
+TEST_TABLES = ("assertion_results", "test_results", "rubric_scores", "call_findings", "claims")
+TRACE_TABLES = (
+    "traces", "ignored_traces", "tool_calls", "model_calls", "charges", "scenario_matches",
+    *TEST_TABLES,
+)  # fmt: skip
+
 _CUTS = ("since", "until", "service", "agent_version", "model", "scenario")
 _VIEWS = (
     "cuts",
@@ -30,6 +36,11 @@ _SIGNATURE = re.compile(r"^(CREATE MACRO .*)\{cuts\}", re.MULTILINE)
 _COMMENTED = re.compile(r"((?:^ *-- .*\n)+) *(\w.*|\(.*)", re.MULTILINE)
 _CREATE = re.compile(r"CREATE (TABLE|VIEW|MACRO) (\w+)")
 _COLUMN = re.compile(r".* AS (\w+),?$|(\w+)")
+
+
+def quoted(path: Path) -> str:
+    """As a SQL literal, for the statements that take no parameter."""
+    return "'" + str(path).replace("'", "''") + "'"
 
 
 def exists(connection: duckdb.DuckDBPyConnection, path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import date, datetime
@@ -23,11 +24,6 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     # It would otherwise cache most of the file.
     "memory_limit": "256MiB",
 }
-_TEST_TABLES = ("assertion_results", "test_results", "rubric_scores", "call_findings", "claims")
-_TRACE_TABLES = (
-    "traces", "ignored_traces", "tool_calls", "model_calls", "charges", "scenario_matches",
-    *_TEST_TABLES,
-)  # fmt: skip
 _ROW_FAULTS = (
     duckdb.DataError, duckdb.IntegrityError, duckdb.ProgrammingError, TypeError, ValueError,
     OverflowError,
@@ -51,6 +47,8 @@ class Writer:
     def __init__(self, live: Path, published: Path) -> None:
         self._live, self._published = live, published
         self._draft = live.with_name(publishing.DRAFT_NAME)
+        self.copy_seconds = 0.0
+        """How long the last copy took."""
         self._open()
 
     def _open(self) -> None:
@@ -122,13 +120,13 @@ class Writer:
         near = near if math.isfinite(latest - earliest) else "true"
         leaving = [*batch.replaced_traces, *batch.erased_traces]
         with self._transaction() as sql:
-            for table in _TRACE_TABLES if leaving else ():
+            for table in schema.TRACE_TABLES if leaving else ():
                 sql.execute(
                     f"""DELETE FROM {table}
                         WHERE {near} AND trace_id IN (SELECT unnest(?::JSON::VARCHAR[]))""",
                     [dumps(leaving)],
                 )
-            for table in _TEST_TABLES if batch.replaced_tests else ():
+            for table in schema.TEST_TABLES if batch.replaced_tests else ():
                 sql.execute(
                     f"""DELETE FROM {table} USING (SELECT unnest(?::JSON::VARCHAR[][]) AS test)
                         WHERE {near} AND trace_id = test[1] AND scenario_id = test[2]""",
@@ -181,8 +179,7 @@ class Writer:
             schema.create(empty)
         fresh.chmod(0o600)
         tables = [name for name in self._tables() if name not in ("data_format", "freshness")]
-        quoted = str(fresh).replace("'", "''")
-        self._connection.execute(f"ATTACH '{quoted}' AS fresh")
+        self._connection.execute(f"ATTACH {schema.quoted(fresh)} AS fresh")
         for table in tables:
             self._connection.execute(f"INSERT INTO fresh.{table} FROM {table}")
         self._connection.execute("CHECKPOINT fresh; DETACH fresh")
@@ -192,8 +189,9 @@ class Writer:
         with self._noting_failure():
             self._connection.execute("UPDATE freshness SET published_at = ?", [now])
             self._connection.execute("CHECKPOINT")
+        began = time.monotonic()
         publishing.publish(self._file, self._draft, self._published, now)
-        self._copied_at = now
+        self._copied_at, self.copy_seconds = now, time.monotonic() - began
 
     def _tables(self) -> list[str]:
         names = self._connection.sql("SELECT table_name FROM duckdb_tables()").fetchall()

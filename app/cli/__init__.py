@@ -18,6 +18,7 @@ from tracegrade.cli.alerts_command import alerts
 from tracegrade.cli.browse_command import browse
 from tracegrade.cli.calibrate_command import calibrate
 from tracegrade.cli.doctor_command import doctor
+from tracegrade.cli.export_command import export
 from tracegrade.cli.gate_command import gate
 from tracegrade.cli.outcomes_command import outcomes
 from tracegrade.cli.prune_command import prune
@@ -95,5 +96,6 @@ for _command in (
     report,
     query_commands.sql,
     query_commands.trajectories,
+    export,
 ):
     main.add_command(_command)

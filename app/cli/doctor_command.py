@@ -72,23 +72,26 @@ def _grade_afresh(
     paths: tuple[str, ...], suite_files: tuple[Path, ...], data: Path, scratch: Path
 ) -> int:
     """Returns how many records could not be read."""
-    from tracegrade.cli.grade_commands import progress_bars, store_files
-    from tracegrade.collector.files import find_files
+    from tracegrade.cli.grade_commands import store_files
+    from tracegrade.cli.output import complain
+    from tracegrade.cli.progress import progress_bars
+    from tracegrade.collector.files import Complaints, find_files
     from tracegrade.config import Suite, Suites
     from tracegrade.pipeline.folder import DataFolder
     from tracegrade.pipeline.pipeline import Pipeline
 
     suites = load_suites(suite_files) if suite_files else Suites([Suite(name="no suite")])
-    folder = DataFolder(scratch)
+    folder, complaints = DataFolder(scratch), Complaints(complain)
     with (
         Pipeline(folder, suites, time.time(), asks_judge=False) as pipeline,
         progress_bars() as bars,
     ):
-        refused = store_files(find_files(paths), pipeline, bars) if paths else 0
-        if not paths:
+        if paths:
+            store_files(find_files(paths), pipeline, complaints, bars)
+        else:
             _copy_latest(DataFolder(data), folder)
         pipeline.grade_all(time.time())
-    return refused
+    return complaints.refused
 
 
 def _copy_latest(source: "DataFolder", target: "DataFolder") -> None:

@@ -97,13 +97,6 @@ session_idle_option = option(
 )
 
 
-workers_option = option(
-    "--workers",
-    type=click.IntRange(1, 64),
-    help="Processes that grade when there is much to do. By default the cores less one, up to 4.",
-)
-
-
 def retention_options(command: F) -> F:
     for each in (
         option(

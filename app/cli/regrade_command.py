@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tracegrade.cli.grade_commands import grade_pending, progress_bars
+from tracegrade.cli.crew_options import crew_for, crew_options
+from tracegrade.cli.grade_commands import grade_pending
 from tracegrade.cli.options import (
     data_option,
     format_option,
@@ -18,13 +19,14 @@ from tracegrade.cli.options import (
     session_idle_option,
     since_option,
     suite_option,
-    workers_option,
 )
+from tracegrade.cli.progress import progress_bars
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
     from tracegrade.config import Suites
+    from tracegrade.pipeline.crew import Crew
     from tracegrade.pipeline.folder import DataFolder
 
 _POLL_SECONDS = 0.2
@@ -35,7 +37,7 @@ _POLL_SECONDS = 0.2
 @since_option
 @option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
 @session_idle_option
-@workers_option
+@crew_options
 @data_option
 @format_option
 def regrade(
@@ -44,6 +46,7 @@ def regrade(
     dry_run: bool,
     session_idle: float,
     workers: int | None,
+    scheduler: str | None,
     data: Path,
     form: str,
 ) -> None:
@@ -57,13 +60,14 @@ def regrade(
 
     suites, folder = load_suites(suite_files), DataFolder(data)
     folder.require_traces()
+    crew = crew_for(workers, scheduler)
     if dry_run:
-        _show_changes(folder, suites, since, session_idle, form)
+        _show_changes(folder, suites, since, session_idle, crew, form)
         return
     with progress_bars() as progress:
         graded = None
         while graded is None:
-            graded = _regrade_here(folder, suites, since, session_idle, workers, progress)
+            graded = _regrade_here(folder, suites, since, session_idle, crew, progress)
             if graded is None:
                 graded = _regrade_in_server(folder, suites, since, progress)
     note(f"Regraded {count(graded, 'trace')}.")
@@ -76,20 +80,17 @@ def _regrade_here(
     suites: "Suites",
     since: datetime | None,
     session_idle: float,
-    workers: int | None,
+    crew: "Crew",
     progress: "Progress",
 ) -> int | None:
     """None if the folder has another writer."""
     from tracegrade.cli.output import note
-    from tracegrade.pipeline.crew import local_crew
     from tracegrade.pipeline.folder import FolderInUseError
     from tracegrade.pipeline.pipeline import Pipeline
 
     with (
         suppress(FolderInUseError),
-        Pipeline(
-            folder, suites, time.time(), session_idle=session_idle, crew=local_crew(workers)
-        ) as pipeline,
+        Pipeline(folder, suites, time.time(), session_idle=session_idle, crew=crew) as pipeline,
     ):
         if pipeline.queue_regrade(since):
             note("Resuming a regrade that was interrupted.")
@@ -126,7 +127,12 @@ def _regrade_in_server(
 
 
 def _show_changes(
-    folder: "DataFolder", suites: "Suites", since: datetime | None, session_idle: float, form: str
+    folder: "DataFolder",
+    suites: "Suites",
+    since: datetime | None,
+    session_idle: float,
+    crew: "Crew",
+    form: str,
 ) -> None:
     from tracegrade.cli.output import count, note, print_json, print_rows, say
     from tracegrade.pipeline.dry_run import DryRun
@@ -135,7 +141,7 @@ def _show_changes(
     with DryRun(folder) as trial:
         with (
             Pipeline(
-                trial.copy, suites, time.time(), 0, session_idle, asks_judge=False
+                trial.copy, suites, time.time(), 0, session_idle, asks_judge=False, crew=crew
             ) as pipeline,
             progress_bars() as progress,
         ):

@@ -1,5 +1,6 @@
 """Commands that start the receivers."""
 
+import gc
 import shlex
 import signal
 import tempfile
@@ -11,6 +12,7 @@ from typing import Any
 import click
 
 from tracegrade.cli.access_options import access_options, send_token_option, take_access
+from tracegrade.cli.crew_options import crew_for, crew_options
 from tracegrade.cli.options import (
     Seconds,
     data_option,
@@ -20,7 +22,6 @@ from tracegrade.cli.options import (
     retention_options,
     session_idle_option,
     suite_option,
-    workers_option,
 )
 from tracegrade.cli.reporting_options import parsed, reporting_options, reporting_settings
 
@@ -38,7 +39,7 @@ _PORT = click.IntRange(0, 65535)
     "--settle", type=Seconds(), default="15", help="Grade a trace after this long without a span."
 )
 @session_idle_option
-@workers_option
+@crew_options
 @option(
     "--max-backlog",
     type=click.IntRange(1),
@@ -57,6 +58,7 @@ def serve(
     session_idle: float,
     public_url: str | None,
     workers: int | None,
+    scheduler: str | None,
     max_backlog: int,
     retain: float | None,
     retain_size: int | None,
@@ -66,7 +68,6 @@ def serve(
     """Receive OTLP over gRPC and HTTP, grade it, and serve the pages."""
     from tracegrade.cli.output import note
     from tracegrade.cli.server_log import start_server_log
-    from tracegrade.pipeline.crew import collect_garbage_seldom, local_crew
     from tracegrade.pipeline.folder import DataFolder
     from tracegrade.pipeline.posting import checked_base_url
     from tracegrade.pipeline.retention import Retention
@@ -83,8 +84,9 @@ def serve(
     settings = ServerSettings(
         host, *ports, settle, session_idle, public_url, reporting, retention, max_backlog, access
     )
-    with Server(folder, suites, settings, local_crew(workers)) as server:
-        collect_garbage_seldom()
+    with Server(folder, suites, settings, crew_for(workers, scheduler, patience=0)) as server:
+        # What has been imported need never be searched for garbage again.
+        gc.freeze()
         address = f"[{host}]" if ":" in host else host
         note(
             f"Grading with {', '.join(suite.name for suite in suites)}, {settle:g} s after a "

@@ -50,7 +50,12 @@ class BatchGrader:
         graded = [entry.trace_id for entry in (*self.entries, *self.erased)]
         return [*map(Waiter, graded), *(Waiter(id_, True) for id_ in {*graded, *self._members})]
 
-    def grade(self, arrivals: Sequence[Arrival], closing: Iterable[Session]) -> None:
+    def grade(
+        self,
+        arrivals: Sequence[Arrival],
+        closing: Iterable[Session],
+        converted: Sequence[Converted] | None = None,
+    ) -> None:
         self._before = self.ledger.entries(each.due.trace_id for each in arrivals)
         in_batch = set(self._before)
         present = [each for each in arrivals if each.stored.chunks]
@@ -61,7 +66,8 @@ class BatchGrader:
         self.history.update(
             each.due.trace_id for each in present if each.due.is_history or each.stored.from_file
         )
-        converted = self.crew.map(jobs.convert, self.source.suites, present)
+        if converted is None:
+            converted = self.crew.map(jobs.convert, self.source.suites, present)
         copies = ignore_copies(self.ledger.database, [each.loaded for each in converted])
         sessions: dict[Session, list[Member]] = defaultdict(list, {key: [] for key in closing})
         waiting: list[Job] = []

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
@@ -13,6 +13,7 @@ from typing import Protocol, TypeVar
 
 from tracegrade.config import Suites, parse_suite
 from tracegrade.config.suite import Source
+from tracegrade.trajectory.errors import TracegradeError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,22 +26,29 @@ class WorkerDiedError(Exception):
     """A job may have killed it."""
 
 
+class CrewUnavailableError(TracegradeError):
+    """Nothing can be graded for now, through no fault of any trace."""
+
+
 class Crew(Protocol):
+    def get_ready(self) -> None:
+        """May raise CrewUnavailableError, as `map` may."""
+        return
+
     def map(
         self, step: Callable[[Suites, Item], Result], suites: Suites, items: Sequence[Item]
     ) -> list[Result]: ...
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Lets go of any workers."""
+        return
 
 
-class ThisProcess:
+class ThisProcess(Crew):
     def map(
         self, step: Callable[[Suites, Item], Result], suites: Suites, items: Sequence[Item]
     ) -> list[Result]:
         return [step(suites, item) for item in items]
-
-    def close(self) -> None:
-        pass
 
 
 def local_crew(workers: int | None) -> Crew:
@@ -50,7 +58,7 @@ def local_crew(workers: int | None) -> Crew:
     return Processes(workers) if workers > 1 else ThisProcess()
 
 
-class Processes:
+class Processes(Crew):
     """They start when there is first enough to do, and then stay."""
 
     WORTH_STARTING = 500
@@ -94,27 +102,32 @@ def sources_of(suites: Suites) -> list[Source]:
 
 
 _loaded: dict[tuple[str, ...], Suites] = {}
-_loading = threading.Lock()
+# A worker's threads take turns, since users' functions need not be safe for threads.
+_turn = threading.RLock()
 
 
-def do_part(
-    step: Callable[[Suites, Item], Result], sources: list[Source], items: Sequence[Item]
-) -> list[Result]:
-    """Runs in a worker, which loads a suite, and so its model, once."""
+def suites_from(sources: list[Source]) -> Suites:
+    """For a worker, which loads a suite, and so its model, once."""
     hashes = tuple(source.hash for source in sources)
-    with _loading:
+    with _turn:
         if hashes not in _loaded:
             # Two are in use during a rebuild.
             for older in list(_loaded)[:-1]:
                 del _loaded[older]
             _loaded[hashes] = Suites(parse_suite(s.text, s.path, s.python_files) for s in sources)
-        suites = _loaded[hashes]
-    return [step(suites, item) for item in items]
+        return _loaded[hashes]
+
+
+def do_part(
+    step: Callable[[Suites, Item], Result], sources: list[Source], items: Iterable[Item]
+) -> list[Result]:
+    with _turn:
+        suites = suites_from(sources)
+        return [step(suites, item) for item in items]
 
 
 def collect_garbage_seldom() -> None:
     """Grading makes many short-lived objects and few cycles, so collecting often is waste."""
-    gc.freeze()
     # Above what one batch holds, so that a collection seldom finds one in hand.
     gc.set_threshold(700_000, 5, 5)
 

@@ -12,6 +12,7 @@ import duckdb
 from tracegrade.pipeline.folder import DataFolder
 from tracegrade.trajectory.errors import TracegradeError
 from tracegrade.warehouse.reader import Table
+from tracegrade.warehouse.schema import quoted
 
 _VERDICTS = """
 SELECT trace_id, 'classification' AS kind, '' AS subject,
@@ -83,8 +84,7 @@ class DryRun:
     def compare(self) -> int:
         """Call when the copy is regraded. Returns how many traces changed."""
         for name, path in (("earlier", self._earlier), ("later", self.copy.published)):
-            quoted = str(path).replace("'", "''")
-            self._sql.execute(f"ATTACH '{quoted}' AS {name} (READ_ONLY)")
+            self._sql.execute(f"ATTACH {quoted(path)} AS {name} (READ_ONLY)")
         self._sql.execute(_COMPARE)
         return int(self._sql.sql("SELECT count(DISTINCT trace_id) FROM changes").fetchall()[0][0])
 

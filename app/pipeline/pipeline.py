@@ -12,10 +12,11 @@ from tracegrade.collector.outcomes import OutcomeStore
 from tracegrade.collector.store import Due, SpanStore
 from tracegrade.config import Suites
 from tracegrade.judge import Asking
-from tracegrade.pipeline import crashes, recovery, regrading
+from tracegrade.pipeline import crashes, pregraded, recovery, regrading
 from tracegrade.pipeline.batch_grader import BatchGrader
 from tracegrade.pipeline.crew import Crew, ThisProcess, WorkerDiedError
 from tracegrade.pipeline.folder import DataFolder
+from tracegrade.pipeline.jobs import Arrival, Converted
 from tracegrade.pipeline.judge_link import JudgeLink
 from tracegrade.pipeline.ledger import Entry, Session
 from tracegrade.pipeline.redacting import redactor_for
@@ -56,7 +57,7 @@ class Pipeline:
         crew: Crew | None = None,
     ) -> None:
         """Without `asks_judge` nothing is sent or spent, and judged results stay waiting."""
-        self._folder, self._session_idle = folder, session_idle
+        self.folder, self._session_idle = folder, session_idle
         self.observers: list[Callable[[Graded], None]] = []
         """Each is called before the batch is marked as graded, so none misses a verdict."""
         self.has_backlog = False
@@ -98,7 +99,7 @@ class Pipeline:
         self._put_in_force(suites, now)
 
     def _put_in_force(self, suites: Suites, now: float) -> None:
-        redactor = redactor_for(suites, self._folder)
+        redactor = redactor_for(suites, self.folder)
         self.store.redact = redactor.chunk if redactor else None
         self.outcomes.redact = redactor.outcome if redactor else None
         self._judge.open(suites)
@@ -114,7 +115,7 @@ class Pipeline:
 
     def _mend(self, now: float) -> None:
         """After a failed write, a crash, or a change to the file by anything else."""
-        stores = self._folder, self.store, self._ledger, self.suites
+        stores = self.folder, self.store, self._ledger, self.suites
         if self._writer.has_failed:
             self._writer.close()
             self._writer = recovery.open_writer(*stores)
@@ -159,20 +160,17 @@ class Pipeline:
     def _grade(
         self, source: TraceSource, due: list[Due], closing: list[Session], now: float
     ) -> int:
-        """The order of the commits means that a crash at any point repeats work and loses none."""
         arrivals = source.read(crashes.narrowed(due), self._session_idle)
         self.has_backlog |= len(due) == _BATCH_TRACES or len(arrivals) < len(due)
         due = [arrival.due for arrival in arrivals]
         if not due and not closing:
             return 0
+        self._crew.get_ready()
         grader = BatchGrader(source, self._ledger, self._crew, now, self._judge.reply)
         try:
-            with crashes.in_hand(self._folder.in_hand, due):
+            with crashes.in_hand(self.folder.in_hand, due):
                 grader.grade(arrivals, closing)
-                self.store.requeue(grader.requeue)
-                self._ledger.record(grader.entries, grader.open_sessions)
-                self._note_questions(grader)
-                self._writer.write(grader.batch)
+                self._write(grader)
         except (WorkerDiedError, UnwritableError) as fault:
             if not due or crashes.is_unreadable(due[0]):
                 raise TracegradeError(f"a batch cannot be graded: {fault}") from None
@@ -180,13 +178,42 @@ class Pipeline:
             self.store.note_crash(each.trace_id for each in due)
             self.has_backlog = True
             return len(due)
+        self._conclude(grader, due, now)
+        return len(due) + len(closing)
+
+    def unheard_of(self, conversations: list[list[Converted]], now: float) -> list[Converted]:
+        """Ask before they are stored, and give the answer to `take_graded` after."""
+        return pregraded.unheard_of(conversations, self.store, self._ledger, self.outcomes, now)
+
+    def take_graded(self, traces: list[Converted], now: float) -> int:
+        """Write results that were worked out elsewhere. If that fails, the traces stay pending."""
+        if self._writer.has_failed or not self._writer.is_checked:
+            self._mend(now)
+        due = self.store.due_among([trace.entry.trace_id for trace in traces])
+        arrivals = [Arrival(each, self.store.read(each.trace_id), False, 0) for each in due]
+        grader = BatchGrader(self._source, self._ledger, self._crew, now, self._judge.reply)
+        grader.grade(arrivals, [], pregraded.placed(traces, arrivals))
+        try:
+            self._write(grader)
+        except UnwritableError:
+            return 0
+        self._conclude(grader, due, now)
+        return len(due)
+
+    def _write(self, grader: BatchGrader) -> None:
+        """In this order, and then `_conclude`, a crash at any point repeats work and loses none."""
+        self.store.requeue(grader.requeue)
+        self._ledger.record(grader.entries, grader.open_sessions)
+        self._note_questions(grader)
+        self._writer.write(grader.batch)
+
+    def _conclude(self, grader: BatchGrader, due: list[Due], now: float) -> None:
         for observe in self.observers:
-            observe(Graded(grader.batch, source.suites, grader.history, now))
+            observe(Graded(grader.batch, grader.source.suites, grader.history, now))
         self._ledger.mark_closed(grader.closed_sessions)
         if grader.erased:
             self._forget(grader.erased)
         self.store.mark_graded(due, now)
-        return len(due) + len(closing)
 
     def _note_questions(self, grader: BatchGrader) -> None:
         if judgements := self._judge.store:
@@ -241,6 +268,10 @@ class Pipeline:
     @property
     def unpublished(self) -> bool:
         return self._writer.unpublished
+
+    @property
+    def copy_seconds(self) -> float:
+        return self._writer.copy_seconds
 
     def publish(self, now: datetime) -> None:
         if self._writer.has_failed:

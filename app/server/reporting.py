@@ -117,7 +117,9 @@ def _readings_of_grading(pipeline: Pipeline, worker: Worker) -> list[Reading]:
         ),
         Reading.single("grading_lag_seconds", "How long the oldest settled trace has waited.", lag),
         Reading.single(
-            "grading_failing", "1 while grading or publishing fails.", lambda: bool(worker.error)
+            "grading_failing",
+            "1 while grading or publishing fails.",
+            lambda: bool(worker.error or worker.outage),
         ),
         Reading.single(
             "suite_refused",

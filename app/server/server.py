@@ -100,7 +100,7 @@ class Server:
         return {
             "pending": self._pipeline.pending(),
             "pending_judgements": self._pipeline.pending_judgements(),
-            "error": self._worker.error or self._store.obstacle(),
+            "error": self._worker.error or self._store.obstacle() or self._worker.outage,
             "suite_error": self._worker.watch.problem,
         }
 

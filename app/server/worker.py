@@ -5,6 +5,7 @@ import threading
 import time
 from datetime import UTC, datetime
 
+from tracegrade.pipeline.crew import CrewUnavailableError
 from tracegrade.pipeline.pipeline import Pipeline
 from tracegrade.pipeline.retention import Retention
 from tracegrade.server.suite_watch import SuiteWatch
@@ -34,6 +35,8 @@ class Worker(threading.Thread):
         """All that was graded before this time is in the analysts' file."""
         self.error: str | None = None
         """Why the last round failed. The spans stay stored, and the round is tried again."""
+        self.outage: str | None = None
+        """Why the cluster cannot grade. The server itself is well."""
 
     def stop(self) -> None:
         """Publish what is graded. What has not settled stays pending for the next start."""
@@ -55,7 +58,7 @@ class Worker(threading.Thread):
         try:
             self._renew_suites()
             self._sweeper.sweep(time.time())
-            self._pipeline.grade_due(time.time())
+            self._grade()
             if self._is_time_to_publish():
                 self._publish()
         except Exception as error:
@@ -64,7 +67,19 @@ class Worker(threading.Thread):
             self.error = describe_failure(error)
             return _RETRY_SECONDS
         self.error = None
+        if self.outage:
+            return _RETRY_SECONDS
         return 0 if self._pipeline.has_backlog else _ROUND_SECONDS
+
+    def _grade(self) -> None:
+        try:
+            self._pipeline.grade_due(time.time())
+        except CrewUnavailableError as error:
+            if self.outage != str(error):
+                log.warning("traces are stored, and wait to be graded: %s", error)
+            self.outage = str(error)
+        else:
+            self.outage = None
 
     def _renew_suites(self) -> None:
         pipeline, asking = self._pipeline, self._pipeline.asking
@@ -88,12 +103,11 @@ class Worker(threading.Thread):
 
         For a file of several GB it is given more, up to half, so that results are not too late.
         """
-        began, copies = time.monotonic(), self._pipeline.unpublished
-        now = datetime.now(UTC)
+        now, copies = datetime.now(UTC), self._pipeline.unpublished
         self._pipeline.publish(now)
         self.published_at = now.timestamp()
         if copies:
-            self._copied_at = time.monotonic()
-            took = self._copied_at - began
+            # Without the checkpoint, which is long after a burst and says nothing of the next.
+            self._copied_at, took = time.monotonic(), self._pipeline.copy_seconds
             pause = min(took * _PAUSE_PER_COPY_SECOND, _LONGEST_PUBLISHING_PAUSE)
             self._pause = max(pause, took, _SHORTEST_PUBLISHING_PAUSE)

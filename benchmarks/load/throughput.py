@@ -23,7 +23,10 @@ def run(suite: Path, generator: Path | None, traces: int) -> None:
     print(f"{'':16}{'spans/CPU-s':>12}{'baseline':>9}{'share':>7}  ready, idle, peak, disk")
     plain = traffic.requests(generator, traces)
     _measure("lexical", suite, traces, plain)
-    _measure("six turns", suite, traces, traffic.in_conversations(plain, 6, 2000))
+    # The earlier turns of the first fit in the server's memory, and those of the second do not.
+    for at_once in (1000, 2000):
+        turns = traffic.in_conversations(plain, 6, at_once)
+        _measure(f"6 turns x {at_once:,}", suite, traces, turns)
     if generator:
         other = traffic.requests(generator, traces, "--dialect", "openinference")
         _measure("OpenInference", suite, traces, other)

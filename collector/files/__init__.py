@@ -2,7 +2,7 @@
 
 from tracegrade.collector.files.finding import find_files
 from tracegrade.collector.files.outcome_files import read_outcomes
-from tracegrade.collector.files.problem import Problem
+from tracegrade.collector.files.problem import Complaints, Problem
 from tracegrade.collector.files.reading import read_file
 
-__all__ = ["Problem", "find_files", "read_file", "read_outcomes"]
+__all__ = ["Complaints", "Problem", "find_files", "read_file", "read_outcomes"]

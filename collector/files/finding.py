@@ -17,9 +17,11 @@ _DATA_FOLDER_MARK = "tracegrade.duckdb"
 def find_files(paths: Iterable[str | Path]) -> list[Path]:
     """Files in the order given, each once. One that is named is taken whatever its ending."""
     found: dict[Path, Path] = {}
-    for path in map(Path, paths):
+    for path in paths:
+        if is_url(str(path)):
+            raise TracegradeError(f"{path} is a URL, which only `grade --scheduler` can read")
         try:
-            for file in _files_of(path):
+            for file in _files_of(Path(path)):
                 found.setdefault(file if file == STANDARD_INPUT else file.resolve(), file)
         except OSError as error:
             raise TracegradeError(f"cannot read {error.filename}: {error.strerror}") from None
@@ -37,8 +39,21 @@ def _files_of(path: Path) -> list[Path]:
         return files
     if (path / _DATA_FOLDER_MARK).exists():
         raise TracegradeError(f"{path} is a tracegrade data folder; name the trace files instead")
-    raise TracegradeError(
-        f"{path} holds no file that ends in {', '.join(ENDINGS)} (also with .gz or .zst); "
+    raise no_trace_files(str(path))
+
+
+def is_url(name: str) -> bool:
+    return re.match(r"[a-z][a-z0-9+.-]*(://|::)", name) is not None
+
+
+def is_trace_file(name: str) -> bool:
+    """`name` is from a folder that is being searched on down."""
+    return "/." not in f"/{name}" and _KNOWN_NAME.fullmatch(name) is not None
+
+
+def no_trace_files(folder: str) -> TracegradeError:
+    return TracegradeError(
+        f"{folder} holds no file that ends in {', '.join(ENDINGS)} (also with .gz or .zst); "
         "name a file with another ending directly"
     )
 
@@ -50,7 +65,7 @@ def _search(top: Path) -> Iterator[Path]:
             continue
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]
         for name in names:
-            if not name.startswith(".") and _KNOWN_NAME.fullmatch(name):
+            if is_trace_file(name):
                 yield Path(folder, name)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -40,8 +41,16 @@ def read_file(
     `on_bytes` is given the size of each block as it is read from disk.
     """
     source = "standard input" if path == STANDARD_INPUT else str(path)
+    return read_source(source, open_content(path), on_bytes)
+
+
+def read_source(
+    source: str,
+    opening: AbstractContextManager[Content],
+    on_bytes: Callable[[int], None] = lambda count: None,
+) -> Iterator[list[Chunk] | Problem]:
     try:
-        with open_content(path) as content:
+        with opening as content:
             yield from _Reading(source, content).results(on_bytes)
     except OSError as error:
         yield Problem(source, None, f"cannot be read: {error.strerror or error}")

@@ -98,7 +98,7 @@ def test_kill_in_the_middle_of_grading_doubles_nothing(project):
         server.kill()
     with project.serving() as server:
         server.settle()
-    assert project.one(COUNTS) == (1200, sum(map(len, traces)), 1200, 120)
+    assert project.one(COUNTS) == (2200, sum(map(len, traces)), 2200, 220)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

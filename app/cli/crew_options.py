@@ -1,0 +1,42 @@
+"""The options that say who grades."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from tracegrade.cli.options import F, option
+
+if TYPE_CHECKING:
+    from tracegrade.pipeline.crew import Crew
+
+# Long enough for a cluster that starts its machines on demand.
+_PATIENCE_SECONDS = 600
+
+
+def crew_options(command: F) -> F:
+    scheduler = option(
+        "--scheduler", metavar="ADDRESS", help="Grade on this Dask cluster, as tcp://HOST:8786."
+    )
+    workers = option(
+        "--workers",
+        type=click.IntRange(1, 64),
+        help="Processes that grade a backlog. By default the cores less one, up to 4.",
+    )
+    return workers(scheduler(command))
+
+
+def crew_for(
+    workers: int | None, scheduler: str | None, patience: float = _PATIENCE_SECONDS
+) -> "Crew":
+    from tracegrade.pipeline.crew import collect_garbage_seldom, local_crew
+    from tracegrade.trajectory.errors import TracegradeError
+
+    collect_garbage_seldom()
+    if not scheduler:
+        return local_crew(workers)
+    try:
+        from tracegrade.cluster import Cluster
+    except ImportError as error:
+        message = f"--scheduler needs {error.name}; install tracegrade with its extra [dask]"
+        raise TracegradeError(message) from None
+    return Cluster(scheduler, patience)
