@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OLD_DUCKDB := .venv/duckdb-1.4
+NODE_EXPORTER := .venv/node
 PACKAGES := app classify collector config inference scoring trajectory warehouse
 # A strict editable install links each file, so it is redone when the list of files changes.
 FILES := $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*' | sort | cat - pyproject.toml | cksum | cut -d' ' -f1)
@@ -12,8 +13,9 @@ INSTALL := $(BIN)/python -m uv pip install --quiet --compile-bytecode --python $
 demo: build/.installed-$(FILES)
 	$(BIN)/tracegrade demo
 
-test: build/.installed-dev-$(FILES) $(OLD_DUCKDB)/.installed
-	OLD_DUCKDB_PYTHON=$(OLD_DUCKDB)/bin/python $(BIN)/python -m pytest --numprocesses 2
+test: build/.installed-dev-$(FILES) $(OLD_DUCKDB)/.installed $(if $(shell command -v npm),$(NODE_EXPORTER))
+	OLD_DUCKDB_PYTHON=$(OLD_DUCKDB)/bin/python NODE_PATH=$(CURDIR)/$(NODE_EXPORTER)/node_modules \
+		$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: build/.installed-dev-$(FILES)
 	$(BIN)/ruff check .
@@ -43,3 +45,7 @@ $(OLD_DUCKDB)/.installed: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLD_DUCKDB)
 	$(BIN)/uv pip install --quiet --python $(OLD_DUCKDB) 'duckdb==1.4.*'
 	@touch $@
+
+$(NODE_EXPORTER): | $(BIN)/uv
+	npm install --silent --prefix $@ --no-package-lock --no-audit --no-fund --no-update-notifier \
+		--ignore-scripts @opentelemetry/exporter-trace-otlp-http@0.223 @opentelemetry/sdk-trace-base@2

@@ -91,7 +91,7 @@ def addresses(published: Path) -> dict[str, str]:
 def measure(folder: Path) -> bool:
     published = DataFolder(folder).published
     pages = addresses(published)
-    command = [sys.executable, "-m", "tracegrade", "browse", "--data", folder, "--port", "0"]
+    command = [sys.executable, "-m", "tracegrade", "browse", "--data", folder, "--http-port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             [url] = re.findall(r"http://127\.0\.0\.1:\d+", server.stderr.readline())

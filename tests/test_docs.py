@@ -13,10 +13,10 @@ from tracegrade.cli import main
 from tracegrade.config import EXAMPLES, Suite
 from tracegrade.config.json_schema import suite_schema
 from tracegrade.scoring.checks import CHECKS
-from tracegrade.trajectory.expected import OPERATORS
+from tracegrade.trajectory.operators import OPERATORS
 
 CHECKOUT = Path(__file__).parent.parent
-PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+PAGES = [*sorted(CHECKOUT.glob("*.md")), *sorted(CHECKOUT.glob("docs/*.md"))]
 WITH_SUITES = ("README", "suites", "checks", "rubric", "outcomes", "gate", "run", "privacy")
 
 
@@ -55,6 +55,21 @@ def test_the_python_examples_run(project, monkeypatch):
     assert judge({"python": "checks.py:one_order"}, two_orders).reason == "touched 2 orders"
 
 
+def test_the_parquet_example_runs(project, monkeypatch, capsys):
+    monkeypatch.chdir(project.path)
+    project.cli("init")
+    project.grade([{"prompt": "Hello", "started_at": "2026-01-31T09:00Z"}])
+    project.cli("export", "warehouse")
+    exec(*blocks("scaling", "python"), {})
+    assert "2026-01-31" in capsys.readouterr().out
+
+
+def test_every_option_is_documented():
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    flags = {flag for c in main.commands.values() for p in c.params for flag in p.opts}
+    assert [flag for flag in flags if flag.startswith("--") and flag not in manual] == []
+
+
 def test_the_published_schema_is_current():
     published = json.loads((CHECKOUT / "docs/suite.schema.json").read_text("utf-8"))
     assert published["properties"].keys() == suite_schema()["properties"].keys()
@@ -78,5 +93,9 @@ def test_every_public_name_is_documented(page, names):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], file

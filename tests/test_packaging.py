@@ -1,10 +1,16 @@
-"""The package as users get it: built, and installed outside the checkout."""
+"""The package as users get it: built, and installed outside the checkout.
 
+INSTALL_PYTHON names another Python to install it for.
+"""
+
+import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 
 CHECKOUT = Path(__file__).parent.parent
@@ -41,13 +47,31 @@ def repository(tmp_path):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_runs_the_demo(repository, tmp_path, source):
+def test_an_install_runs_the_demo_and_serves_the_pages(repository, tmp_path, source):
     requirement = f"tracegrade[all] @ git+{repository.as_uri()}"
     if source == "wheel":
         run(*UV, "build", "--python", sys.executable, cwd=repository)
         [requirement] = repository.glob("dist/*.whl")
-    run(*UV, "venv", "--python", sys.executable, "env", cwd=tmp_path)
+    run(
+        *UV,
+        "venv",
+        "--python",
+        os.environ.get("INSTALL_PYTHON", sys.executable),
+        "env",
+        cwd=tmp_path,
+    )
     run(*UV, "pip", "install", "--python", "env", requirement, cwd=tmp_path)
     shutil.rmtree(repository)
-    printed = run(tmp_path / "env/bin/tracegrade", "demo", cwd=tmp_path)
-    assert "verify-before-refund" in printed
+    program = tmp_path / "env/bin/tracegrade"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen([program, "demo", "--serve"], cwd=tmp_path, **pipes) as demo:
+        try:
+            printed = ""
+            while "Ctrl-C" not in printed and (line := demo.stdout.readline()):
+                printed += line
+            assert "verify-before-refund" in printed
+            [url] = re.findall(r"http://127\.0\.0\.1:\d+", printed)
+            for path in ("/", "/violations", "/static/pages.css"):
+                assert httpx.get(url + path, trust_env=False, timeout=60).status_code == 200
+        finally:
+            demo.terminate()

@@ -1,11 +1,14 @@
-"""Dates and times in recorded values, and offsets from a trace's own time."""
+"""Dates and times in recorded values and in options, and offsets from a trace's own time."""
 
+import math
 import re
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _OFFSET = re.compile(r"([+-]?\d{1,5})([wdhm])")
+_DURATION = re.compile(r"(\d+(?:\.\d*)?|\.\d+) ?([smhd]?)")
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _UNITS = {"w": "weeks", "d": "days", "h": "hours", "m": "minutes"}
 
 
@@ -44,3 +47,23 @@ class Offset:
 
     def after(self, now: datetime) -> date:
         return (now + self._span).date() if self._whole_days else now + self._span
+
+
+def seconds_in(text: str) -> float:
+    """A duration as people give it to an option or a page. Raises ValueError."""
+    written = _DURATION.fullmatch(text.strip())
+    if not written or not math.isfinite(float(written[1])):
+        raise ValueError(f"{text!r} is no duration; write seconds, or 90s, 30m, 12h or 7d")
+    return float(written[1]) * _SECONDS[written[2]]
+
+
+def moment_in(text: str, now: datetime) -> datetime:
+    """A time or an age, likewise."""
+    try:
+        if (age := _DURATION.fullmatch(text.strip())) and age[2]:
+            return now - timedelta(seconds=seconds_in(text))
+        moment = datetime.fromisoformat(text.strip())
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        forms = "2026-01-31, 2026-01-31T09:00Z or an age such as 24h"
+        raise ValueError(f"{text!r} is no time; write {forms}") from None

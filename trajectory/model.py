@@ -13,13 +13,14 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    PlainSerializer,
     computed_field,
     field_validator,
     model_validator,
 )
 
 from tracegrade.trajectory.gaps import Evidence, Gap
-from tracegrade.trajectory.json_text import unpacked
+from tracegrade.trajectory.json_text import finite, unpacked
 
 CallStatus = Literal["succeeded", "failed", "not_run", "unknown"]
 
@@ -45,7 +46,7 @@ Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 Milliseconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
 # Left as the text that model APIs give, arguments would match no pattern, and so pass every ban.
-Decoded = Annotated[Any, AfterValidator(unpacked)]
+Decoded = Annotated[Any, AfterValidator(unpacked), PlainSerializer(finite)]
 
 
 class _Record(BaseModel):

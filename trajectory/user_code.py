@@ -2,6 +2,9 @@
 
 import hashlib
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -14,6 +17,15 @@ from tracegrade.trajectory.errors import suggest
 
 USER_CODE_FAILURES = (Exception, SystemExit)
 """What to catch around a user's function. `sys.exit()` in one must not end the server."""
+
+_printing = threading.RLock()
+
+
+@contextmanager
+def _printing_aside() -> Iterator[None]:
+    """Standard output is for results. The lock keeps threads from restoring it out of order."""
+    with _printing, redirect_stdout(sys.stderr):
+        yield
 
 
 @dataclass
@@ -45,7 +57,8 @@ class UserCode:
         if str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))
         try:
-            exec(compile(source, path, "exec"), module.__dict__)
+            with _printing_aside():
+                exec(compile(source, path, "exec"), module.__dict__)
         except USER_CODE_FAILURES as error:
             raise ValueError(f"{file} failed to load: {describe_failure(error)}") from None
         return module
@@ -66,7 +79,8 @@ class UserFunction:
         self._function = members[name]
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._function(*arguments)
+        with _printing_aside():
+            return self._function(*arguments)
 
     @classmethod
     def __get_pydantic_core_schema__(

@@ -12,7 +12,14 @@ from tracegrade.cli.options import data_option, open_results, option
 
 @click.command()
 @data_option
-@option("--port", type=click.IntRange(0, 65535), default=4319, metavar="PORT", help="0 is any.")
+@option(
+    "--http-port",
+    "port",
+    type=click.IntRange(0, 65535),
+    default=4319,
+    metavar="PORT",
+    help="0 is any.",
+)
 @access_options
 def browse(data: Path, host: str, port: int, public_url: str | None, **choices: Any) -> None:
     """Serve the web pages of a data folder. It changes nothing there."""
@@ -28,7 +35,7 @@ def browse(data: Path, host: str, port: int, public_url: str | None, **choices: 
     # A wrong folder is refused here, and not on every page.
     with open_results(data):
         routes = web_routes(DataFolder(data))
-    with listen(host, port, "--port", access, False) as listener, suppress(KeyboardInterrupt):
+    with listen(host, port, "--http-port", access, False) as listener, suppress(KeyboardInterrupt):
         url = url_of(host, listener, access)
         guard = access.guard(listener.getsockname()[0], [url, public_url or url])
         note(f"The pages of {data} are at {url}/ until you press Ctrl-C.")

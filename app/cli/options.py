@@ -1,9 +1,7 @@
 """Options that several commands share."""
 
-import math
-import re
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,9 +14,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_DURATION = re.compile(r"(\d+(?:\.\d*)?|\.\d+) ?([smhd]?)")
 _LEAST_SIZE = 20 * 10**6
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def option(flag: str, *names: str, **settings: Any) -> Callable[[F], F]:
@@ -33,10 +29,12 @@ class Seconds(click.ParamType[float]):
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> float:
-        written = _DURATION.fullmatch(str(value))
-        if not written or not math.isfinite(float(written[1])):
-            self.fail(f"{value!r} is no duration; write seconds, or 90s, 30m, 12h or 7d")
-        return float(written[1]) * _SECONDS[written[2]]
+        from tracegrade.trajectory.dates import seconds_in
+
+        try:
+            return seconds_in(str(value))
+        except ValueError as error:
+            self.fail(str(error))
 
 
 class Size(click.ParamType[int]):
@@ -60,13 +58,12 @@ class Moment(click.ParamType[datetime]):
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> datetime:
+        from tracegrade.trajectory.dates import moment_in
+
         try:
-            if (age := _DURATION.fullmatch(value)) and age[2]:
-                return datetime.now(UTC) - timedelta(seconds=Seconds().convert(value, param, ctx))
-            moment = datetime.fromisoformat(value)
-        except (ValueError, OverflowError):
-            self.fail(f"{value!r} is no time; write 2026-01-31, 2026-01-31T09:00Z or an age, 24h")
-        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+            return moment_in(value, datetime.now(UTC))
+        except ValueError as error:
+            self.fail(str(error))
 
 
 data_option = option(

@@ -42,7 +42,9 @@ _OPTIONS = (
         help="Alert when a service has sent no agent run for this long; 0 is never.",
     ),
     option("--export-verdicts", metavar="URL", help="Send verdicts to this OTLP/HTTP endpoint."),
-    option("--export-headers", metavar="NAME=VALUE,...", default="", help="Headers for it."),
+    option(
+        "--export-verdicts-headers", metavar="NAME=VALUE,...", default="", help="Headers for it."
+    ),
     option(
         "--send-reasons",
         is_flag=True,
@@ -63,7 +65,7 @@ def reporting_settings(
     alert_window: float,
     no_traffic_after: float,
     export_verdicts: str | None,
-    export_headers: str,
+    export_verdicts_headers: str,
     send_reasons: bool,
 ) -> "ReportingSettings":
     from tracegrade.alerts.settings import AlertSettings, Destination
@@ -81,7 +83,7 @@ def reporting_settings(
     if export_verdicts is not None:
         export = ExportSettings(
             parsed("--export-verdicts", checked_url, export_verdicts, "/v1/logs"),
-            parsed("--export-headers", parse_headers, export_headers),
+            parsed("--export-verdicts-headers", parse_headers, export_verdicts_headers),
         )
     alerts = AlertSettings(destinations, alert_window, no_traffic_after)
     return ReportingSettings(alerts, export, send_reasons)

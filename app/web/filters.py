@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, Self, get_args
 from urllib.parse import quote, urlencode
 
 from tracegrade.scoring import Status
 from tracegrade.scoring.rubric import Axis
 from tracegrade.scoring.verdict import Stage
+from tracegrade.trajectory.dates import moment_in
 from tracegrade.web.snapshot import literal
 
 SEVERITIES = ("critical", "high", "medium", "low")
@@ -29,8 +30,6 @@ SCOPE = ("suite", "since", "until", "service", "version")
 ANY = "*"
 """In place of an invariant's or assertion's id."""
 
-_AGE = re.compile(r"(\d+(?:\.\d+)?) ?([smhd])")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LAST_PAGE = 2000
 
 
@@ -153,11 +152,7 @@ def _moment(text: str | None, now: datetime) -> datetime | None:
     if text is None:
         return None
     try:
-        if age := _AGE.fullmatch(text.strip()):
-            return now.replace(microsecond=0) - timedelta(seconds=float(age[1]) * _SECONDS[age[2]])
-        moment = datetime.fromisoformat(text.strip())
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise PageError(
-            400, f"{text!r} is no time; write 2026-01-31, 2026-01-31T09:00Z or an age such as 24h."
-        ) from None
+        # Whole seconds, so that a reload asks the same query.
+        return moment_in(text, now.replace(microsecond=0))
+    except ValueError as error:
+        raise PageError(400, f"{error}.") from None

@@ -105,7 +105,7 @@ def test_how_a_destination_is_written(given, url, severities):
         ["--public-url", "http://127.0.0.1/?TOKEN"],
         ["--alert-window", "0"],
         ["--export-verdicts", "grpc://127.0.0.1/TOKEN"],
-        ["--export-headers", "Bearer TOKEN", "--export-verdicts", "http://127.0.0.1"],
+        ["--export-verdicts-headers", "Bearer TOKEN", "--export-verdicts", "http://127.0.0.1"],
     ],
 )
 def test_a_bad_option_is_named_and_its_value_is_not(project, options):

@@ -1,7 +1,6 @@
 """A user's working folder, driven through the command line."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -74,10 +73,10 @@ class Project:
         return [*COMMAND, "serve", "--suite", self.suite, "--data", self.data, *ports, *options]
 
     @contextmanager
-    def serving(self, *options):
+    def serving(self, *options, under=()):
         log = self.path / f"serve-{time.monotonic_ns()}.log"
         with log.open("w") as stderr:
-            process = subprocess.Popen(self.serve_command(*options), stderr=stderr, env=os.environ)
+            process = subprocess.Popen([*under, *self.serve_command(*options)], stderr=stderr)
         try:
             wait_until(lambda: "Results" in log.read_text() or process.poll() is not None)
             assert process.poll() is None, log.read_text()

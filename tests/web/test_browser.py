@@ -13,7 +13,7 @@ from tests.support.project import COMMAND
 
 @pytest.fixture(scope="module")
 def url(demo):
-    command = [*COMMAND, "browse", "--data", demo.data, "--port", "0"]
+    command = [*COMMAND, "browse", "--data", demo.data, "--http-port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             yield re.findall(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
@@ -70,5 +70,5 @@ def test_drafted_yaml_is_copied_and_the_page_follows_the_colour_scheme(page, url
 def test_browse_refuses_a_wrong_folder_and_a_port_in_use(project, demo):
     assert "there are no results" in project.cli("browse", status=2).stderr
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        refusal = demo.cli("browse", "--port", taken.getsockname()[1], status=2).stderr
-    assert "change --port" in refusal
+        refusal = demo.cli("browse", "--http-port", taken.getsockname()[1], status=2).stderr
+    assert "change --http-port" in refusal

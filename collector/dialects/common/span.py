@@ -1,12 +1,13 @@
 """A span as plain Python values."""
 
 import base64
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+
+from tracegrade.trajectory.json_text import finite
 
 Attributes = dict[str, Any]
 
@@ -66,7 +67,7 @@ def value_of(value: AnyValue) -> Any:
         case "array_value":
             return [item.string_value or value_of(item) for item in value.array_value.values]
         case "double_value":
-            return value.double_value if math.isfinite(value.double_value) else None
+            return finite(value.double_value)
         case "string_value":
             return value.string_value
         case "int_value":

@@ -1,14 +1,13 @@
 """Decoding of attribute values. Nothing here raises, and all that comes out survives JSON."""
 
 import ast
-import math
 import re
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from tracegrade.trajectory.json_text import dumps, loads
+from tracegrade.trajectory.json_text import dumps, finite, loads
 from tracegrade.trajectory.model import MAX_COUNT
 
 MAX_DEPTH = 64
@@ -84,7 +83,7 @@ def storable(value: Any, depth: int = 0) -> Any:
     if isinstance(value, str):
         return value.encode(errors="replace").decode()
     if isinstance(value, float):
-        return value if math.isfinite(value) else None
+        return finite(value)
     if value is None or isinstance(value, int):
         return value
     if depth < MAX_DEPTH and isinstance(value, dict):
