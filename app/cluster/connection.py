@@ -81,7 +81,7 @@ class Cluster(Crew):
             futures = client.map(errand.on_pickled, parts, pure=False, key="tracegrade-grade")
             return [result for future in futures for result in pickle.loads(self.result(future))]
 
-    def result(self, future: Future) -> Any:
+    def result(self, future: Future[Any]) -> Any:
         """For use while connected."""
         while not future.done():
             try:

@@ -13,8 +13,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import dask
 import dask.bag
+from dask.delayed import delayed
 from distributed import Client, Future, futures_of
 
 from tracegrade.cluster import stages
@@ -97,8 +97,8 @@ def _tally(read: Read) -> _Tally:
 
 
 def _graded_parts(
-    client: Client, reads: list[Future], tallies: list[_Tally], pipeline: Pipeline
-) -> list[Future]:
+    client: Client, reads: list[Future[Any]], tallies: list[_Tally], pipeline: Pipeline
+) -> list[Future[Any]]:
     traces, size = sum(tally.traces for tally in tallies), sum(tally.size for tally in tallies)
     count = math.ceil(
         max(traces / _TRACES_A_PART, size / _BYTES_A_PART, 2 * len(client.nthreads()))
@@ -107,18 +107,18 @@ def _graded_parts(
     convert = Errand.of(partial(do_part, partial(stages.convert, time.time()), sources))
     grade = Errand.of(partial(do_part, stages.grade, sources))
     graded = (
-        dask.bag.from_delayed([dask.delayed(attrgetter("pieces"))(read) for read in reads])
+        dask.bag.from_delayed([delayed(attrgetter("pieces"))(read) for read in reads])
         .repartition(count or 1)
         .groupby(stages.trace_of, shuffle="tasks")
         .map_partitions(convert)
         .groupby(stages.subject_of, shuffle="tasks")
     )
-    pickled = [dask.delayed(grade.to_pickled)(part) for part in graded.to_delayed()]
+    pickled = [delayed(grade.to_pickled)(part) for part in graded.to_delayed()]
     return list(futures_of(client.compute(pickled)))
 
 
 def _each_result(
-    cluster: Cluster, futures: list[Future], stage: str, report: Report
+    cluster: Cluster, futures: list[Future[Any]], stage: str, report: Report
 ) -> Iterator[Any]:
     """Those that are done come first. Each is let go, so that the cluster can drop it."""
     total = len(futures)
