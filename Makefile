@@ -15,7 +15,7 @@ demo: build/.installed-$(FILES)
 
 test: build/.installed-dev-$(FILES) $(OLD_DUCKDB)/.installed $(if $(shell command -v npm),$(NODE_EXPORTER))
 	OLD_DUCKDB_PYTHON=$(OLD_DUCKDB)/bin/python NODE_PATH=$(CURDIR)/$(NODE_EXPORTER)/node_modules \
-		$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+		$(BIN)/python -m pytest --numprocesses 3 --dist loadfile
 
 lint: build/.installed-dev-$(FILES)
 	$(BIN)/ruff check .

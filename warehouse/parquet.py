@@ -18,7 +18,11 @@ from tracegrade.warehouse.schema import TRACE_TABLES, quoted
 _FILE = "data.parquet"
 _NO_DAY = "__HIVE_DEFAULT_PARTITION__"
 _FINGERPRINT = "count(*) || ':' || coalesce(sum(hash(t)), 0)"
-_NO_ROWS = "0:0"
+_DAY = f"coalesce(strftime(started_at, '%Y-%m-%d'), '{_NO_DAY}')"
+_OWNERS = ("traces", "ignored_traces")
+_HELD = "CREATE TEMP VIEW held AS " + " UNION ALL ".join(
+    f"SELECT trace_id, {_DAY} AS day, '{table}' AS owner FROM {table}" for table in _OWNERS
+)
 _KEY = "tracegrade_fingerprint"
 
 
@@ -33,14 +37,30 @@ def export_tables(published: Path, target: Path) -> Iterator[Exported]:
     settings = {"autoinstall_known_extensions": False, "temp_directory": str(target / ".spill")}
     with duckdb.connect(config={**settings}) as sql:  # type: ignore[dict-item]
         attach_results(sql, published)
-        sql.execute("""CREATE TEMP VIEW held AS
-                       SELECT trace_id FROM traces UNION ALL SELECT trace_id FROM ignored_traces""")
-        tables = sql.execute("SELECT table_name FROM duckdb_tables() ORDER BY 1").fetchall()
-        for (table,) in tables:
-            export = _by_day if table in TRACE_TABLES else _whole
-            rows = list(export(sql, table, target / table))
+        sql.execute(_HELD)
+        of_day = dict(sql.execute(f"SELECT day, {_FINGERPRINT} FROM held t GROUP BY 1").fetchall())
+        left = _days_left(sql, target)
+        names = [
+            name for (name,) in sql.execute("SELECT table_name FROM duckdb_tables()").fetchall()
+        ]
+        # They show which days a trace has left, so after an interruption they must still do so.
+        for table in sorted(names, key=lambda name: (name in _OWNERS, name)):
+            if table in TRACE_TABLES:
+                rows = list(_by_day(sql, table, target / table, of_day, left))
+            else:
+                rows = list(_whole(sql, table, target / table))
             written = [count for count in rows if count is not None]
             yield Exported(table, len(written), sum(written), len(rows) - len(written))
+
+
+def _days_left(sql: duckdb.DuckDBPyConnection, target: Path) -> set[str]:
+    """Those with an exported trace that now has another day."""
+    files = [str(file) for table in _OWNERS for file in target.glob(f"{table}/day=*/{_FILE}")]
+    query = """SELECT DISTINCT filename
+               FROM read_parquet(?, hive_partitioning = false, union_by_name = true)
+               JOIN held USING (trace_id) WHERE parse_path(filename)[-2] != 'day=' || day"""
+    found = sql.execute(query, [files]).fetchall() if files else []
+    return {Path(file).parent.name.removeprefix("day=") for (file,) in found}
 
 
 def _whole(sql: duckdb.DuckDBPyConnection, table: str, folder: Path) -> Iterator[int | None]:
@@ -50,12 +70,17 @@ def _whole(sql: duckdb.DuckDBPyConnection, table: str, folder: Path) -> Iterator
     yield None if is_current else _write(sql, f"FROM {table}", file, fingerprint)
 
 
-def _by_day(sql: duckdb.DuckDBPyConnection, table: str, folder: Path) -> Iterator[int | None]:
-    days = f"SELECT strftime(started_at, '%Y-%m-%d'), {_FINGERPRINT} FROM {table} t GROUP BY 1"
-    current = {day or _NO_DAY: found for day, found in sql.execute(days).fetchall()}
+def _by_day(
+    sql: duckdb.DuckDBPyConnection, table: str, folder: Path, of_day: dict[str, str], left: set[str]
+) -> Iterator[int | None]:
+    current = dict(
+        sql.execute(f"SELECT {_DAY}, {_FINGERPRINT} FROM {table} t GROUP BY 1").fetchall()
+    )
     for day in sorted({*current, *_days_in(folder)}):
-        file, fingerprint = folder / f"day={day}" / _FILE, current.get(day, _NO_ROWS)
-        if _fingerprint_of(sql, file) == fingerprint:
+        file = folder / f"day={day}" / _FILE
+        # With the day's traces, since one that was erased may come back with no row in this table.
+        fingerprint = f"{current.get(day)} of {of_day.get(day)}"
+        if day not in left and _fingerprint_of(sql, file) == fingerprint:
             yield None
             continue
         that_day = f"started_at >= DATE '{day}' AND started_at < DATE '{day}' + 1"

@@ -43,6 +43,10 @@ def publish(live: BinaryIO, draft: Path, published: Path, now: datetime) -> None
         with draft.open("wb") as copy:
             _give_access_of(published, draft)
             live.seek(0)
+            # Where the kernel can copy, that takes a fifth of the CPU, or shares the blocks.
+            with suppress(AttributeError, OSError):
+                while os.copy_file_range(live.fileno(), copy.fileno(), 2**30):
+                    pass
             shutil.copyfileobj(live, copy, _BLOCK_BYTES)
             copy.flush()
             os.fsync(copy.fileno())

@@ -11,6 +11,14 @@ import duckdb
 
 from tracegrade.trajectory.data_format import FORMAT_VERSION, refuse_newer_format
 
+FILE_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    # The default format cannot be opened by clients before 2.0.
+    "storage_compatibility_version": "v1.4.0",
+    "autoinstall_known_extensions": False,
+    "threads": 1,
+    # It would otherwise cache most of the file.
+    "memory_limit": "256MiB",
+}
 TEST_TABLES = ("assertion_results", "test_results", "rubric_scores", "call_findings", "claims")
 TRACE_TABLES = (
     "traces", "ignored_traces", "tool_calls", "model_calls", "charges", "scenario_matches",
@@ -51,6 +59,17 @@ def exists(connection: duckdb.DuckDBPyConnection, path: Path) -> bool:
     [(version,)] = connection.execute("SELECT format_version FROM data_format").fetchall()
     refuse_newer_format(version, path)
     return True
+
+
+def create_file(path: Path) -> None:
+    """An empty database, private to its owner. It appears whole or not at all."""
+    draft = path.with_name(f"{path.name}.new")
+    for leftover in path.parent.glob(f"{draft.name}*"):
+        leftover.unlink()
+    with duckdb.connect(draft, config=FILE_SETTINGS) as connection:
+        create(connection)
+    draft.chmod(0o600)
+    draft.replace(path)
 
 
 def create(connection: duckdb.DuckDBPyConnection) -> None:

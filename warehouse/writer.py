@@ -16,14 +16,6 @@ from tracegrade.trajectory.json_text import dumps
 from tracegrade.warehouse import publishing, schema
 from tracegrade.warehouse.rows import Batch
 
-_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
-    # The default format cannot be opened by clients before 2.0.
-    "storage_compatibility_version": "v1.4.0",
-    "autoinstall_known_extensions": False,
-    "threads": 1,
-    # It would otherwise cache most of the file.
-    "memory_limit": "256MiB",
-}
 _ROW_FAULTS = (
     duckdb.DataError, duckdb.IntegrityError, duckdb.ProgrammingError, TypeError, ValueError,
     OverflowError,
@@ -53,13 +45,13 @@ class Writer:
 
     def _open(self) -> None:
         with self._reporting_damage(), ExitStack() as opened:
-            is_new = not self._live.exists()
-            self._connection = opened.enter_context(duckdb.connect(self._live, config=_SETTINGS))
+            if is_new := not self._live.exists():
+                schema.create_file(self._live)
+            self._connection = opened.enter_context(
+                duckdb.connect(self._live, config=schema.FILE_SETTINGS)
+            )
             if not schema.exists(self._connection, self._live):
-                if self._published.exists() and not is_new:
-                    raise DamagedError("it has lost its tables")
-                schema.create(self._connection)
-                self._live.chmod(0o600)
+                raise DamagedError("it has lost its tables")
             [(self._copied_at,)] = self._connection.sql(
                 "SELECT published_at FROM freshness"
             ).fetchall()
@@ -175,9 +167,7 @@ class Writer:
         self.is_checked = True
 
     def _copy_rows_to(self, fresh: Path) -> None:
-        with duckdb.connect(fresh, config=_SETTINGS) as empty:
-            schema.create(empty)
-        fresh.chmod(0o600)
+        schema.create_file(fresh)
         tables = [name for name in self._tables() if name not in ("data_format", "freshness")]
         self._connection.execute(f"ATTACH {schema.quoted(fresh)} AS fresh")
         for table in tables:

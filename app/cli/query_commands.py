@@ -1,7 +1,8 @@
 """Commands that read the analysts' file. All of them work while a server runs."""
 
+import os
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -19,6 +20,7 @@ def coverage(data: Path, form: str) -> None:
 
     with open_results(data) as results:
         print_coverage(results, form)
+    _note_pending(data)
 
 
 @click.command()
@@ -49,6 +51,7 @@ def violations(
         return
     with open_results(data) as results:
         print_violations(results, form, severity, since, limit)
+    _note_pending(data)
 
 
 @click.command()
@@ -88,3 +91,16 @@ def trajectories(data: Path) -> None:
             conversation = Conversation()
             for trajectory in turns:
                 print_json(conversation.add_with_history(trajectory))
+
+
+def _note_pending(data: Path) -> None:
+    from tracegrade.cli.output import count, note
+    from tracegrade.collector.store import SpanStore
+    from tracegrade.pipeline.folder import DataFolder
+
+    spans = DataFolder(data).spans
+    # An analyst may have the results alone.
+    if os.access(spans, os.W_OK):
+        with closing(SpanStore(spans)) as store:
+            if pending := store.pending():
+                note(f"Not in these figures yet: {count(pending, 'trace')} still to be graded.")

@@ -12,9 +12,6 @@ def start_server_log() -> None:
 
     class Handler(logging.StreamHandler):  # type: ignore[type-arg]
         def emit(self, record: logging.LogRecord) -> None:
-            # Dask reports a lost scheduler with tracebacks, under other modules' names.
-            if "/distributed/" in record.pathname:
-                return
             # A fleet of senders with one mistake would otherwise fill the disk.
             if (message := record.getMessage()) not in recent:
                 recent[message] = True

@@ -1,5 +1,8 @@
 """Finding and reading the input, on a worker."""
 
+import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -16,6 +19,7 @@ from tracegrade.collector.redaction import Redactor
 from tracegrade.config.suite import Source
 from tracegrade.pipeline.crew import suites_from
 from tracegrade.trajectory.errors import TracegradeError
+from tracegrade.trajectory.user_code import describe_failure
 
 
 class File(NamedTuple):
@@ -50,22 +54,31 @@ def list_files(names: list[str]) -> list[File]:
 def _files_at(url: str) -> list[File]:
     try:
         system, top = fsspec.url_to_fs(url)
-        if system.isfile(top):
-            return [File(url, system.size(top) or 0)]
-        found = system.glob(top, detail=True) if "*" in top else system.find(top, detail=True)
-    except (ImportError, OSError, ValueError) as error:
-        raise TracegradeError(f"cannot list {url}: {error}") from None
-    # What comes before the path may hold a host, a user or an archive.
+        found: dict[str, int] = {}
+        for path in system.glob(top) if "*" in top else [top]:
+            is_named = system.isfile(path)
+            listed = {path: system.info(path)} if is_named else system.find(path, detail=True)
+            for name, details in listed.items():
+                if is_named or is_trace_file(name.removeprefix(path)):
+                    found[name] = details.get("size") or 0
+    except Exception as error:  # Each kind of store has exceptions of its own.
+        raise TracegradeError(_shown(f"cannot list {url}: {error}")) from None
+    if not found:
+        raise no_trace_files(_shown(url))
+    # What comes before the path may hold a host or a user, and what comes after it an archive.
     address, chained, outer = url.partition("::")
-    opening = address[: address.rfind(top.lstrip("/"))] if top.lstrip("/") else address
-    files = [
-        File(f"{opening}{path.lstrip('/')}{chained}{outer}", details.get("size") or 0)
-        for path, details in sorted(found.items(), key=lambda item: PurePosixPath(item[0]))
-        if details["type"] == "file" and ("*" in top or is_trace_file(path.removeprefix(top)))
-    ]
-    if not files:
-        raise no_trace_files(url)
-    return files
+    start = address.rfind(top.lstrip("/"))
+
+    def url_of(path: str) -> str:
+        own = f"{address[:start]}{path.lstrip('/')}" if start > 0 else system.unstrip_protocol(path)
+        return f"{own}{chained}{outer}"
+
+    return [File(url_of(path), found[path]) for path in sorted(found, key=PurePosixPath)]
+
+
+def _shown(text: str) -> str:
+    """Without the passwords that its URLs hold."""
+    return re.sub(r"://[^/\s]*@", "://", text)
 
 
 def read_files(sources: list[Source], secret: bytes, files: list[tuple[int, File]]) -> Read:
@@ -75,7 +88,9 @@ def read_files(sources: list[Source], secret: bytes, files: list[tuple[int, File
     told: list[str] = []
     complaints = Complaints(told.append)
     for number, (name, _) in files:
-        records = read_source(name, _opened(name)) if is_url(name) else read_file(Path(name))
+        records = (
+            read_source(_shown(name), _opened(name)) if is_url(name) else read_file(Path(name))
+        )
         for chunks in complaints.sifted(records):
             for chunk in pack(map(redactor.chunk, chunks) if redactor else chunks):
                 pieces.append(Piece((number, len(pieces)), chunk))
@@ -84,6 +99,12 @@ def read_files(sources: list[Source], secret: bytes, files: list[tuple[int, File
 
 @contextmanager
 def _opened(url: str) -> Iterator[Content]:
-    system, path = fsspec.url_to_fs(url)
-    with system.open(path, "rb") as file:
-        yield Content(file)
+    """A copy, since the content is read twice."""
+    with tempfile.TemporaryFile() as copy:
+        try:
+            system, path = fsspec.url_to_fs(url)
+            with system.open(path, "rb") as file:
+                shutil.copyfileobj(file, copy)
+        except Exception as error:
+            raise OSError(_shown(describe_failure(error))) from None
+        yield Content(copy)

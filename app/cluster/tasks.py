@@ -54,5 +54,5 @@ def collect_garbage_later() -> Iterator[None]:
 def other_version(worker: str, theirs: str | None, ours: str) -> CrewUnavailableError:
     has = f"tracegrade {theirs}" if theirs else "no tracegrade"
     return CrewUnavailableError(
-        f"{worker} has {has}, and this is {ours}; install the same version on every worker"
+        f"{worker} has {has}, and this is {ours}; install the same version on the whole cluster"
     )

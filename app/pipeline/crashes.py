@@ -1,6 +1,7 @@
 """Finds the trace that kills the grader, by narrowing the batch at each death.
 
-A process may also be killed from outside, so the first death changes nothing.
+A process may also be killed from outside. So the first death changes nothing, and one counts only
+if it falls in grading itself, which for a trace alone takes a few milliseconds.
 """
 
 import logging

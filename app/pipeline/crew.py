@@ -31,6 +31,13 @@ class CrewUnavailableError(TracegradeError):
 
 
 class Crew(Protocol):
+    trouble: str | None = None
+    """Why work is held up."""
+
+    def wind_down(self) -> None:
+        """For any thread: wait for others only a little longer."""
+        return
+
     def get_ready(self) -> None:
         """May raise CrewUnavailableError, as `map` may."""
         return

@@ -63,7 +63,7 @@ class Pipeline:
         self.has_backlog = False
         """Whether the last batch was full, so that more is probably due."""
         with ExitStack() as opened:
-            self._crew = opened.enter_context(closing(crew or ThisProcess()))
+            self.crew = opened.enter_context(closing(crew or ThisProcess()))
             opened.enter_context(folder.lock())
             self.store = opened.enter_context(closing(SpanStore(folder.spans, settle)))
             self.store.shorten_waits(now)
@@ -165,12 +165,12 @@ class Pipeline:
         due = [arrival.due for arrival in arrivals]
         if not due and not closing:
             return 0
-        self._crew.get_ready()
-        grader = BatchGrader(source, self._ledger, self._crew, now, self._judge.reply)
+        self.crew.get_ready()
+        grader = BatchGrader(source, self._ledger, self.crew, now, self._judge.reply)
         try:
             with crashes.in_hand(self.folder.in_hand, due):
                 grader.grade(arrivals, closing)
-                self._write(grader)
+            self._write(grader)
         except (WorkerDiedError, UnwritableError) as fault:
             if not due or crashes.is_unreadable(due[0]):
                 raise TracegradeError(f"a batch cannot be graded: {fault}") from None
@@ -191,7 +191,7 @@ class Pipeline:
             self._mend(now)
         due = self.store.due_among([trace.entry.trace_id for trace in traces])
         arrivals = [Arrival(each, self.store.read(each.trace_id), False, 0) for each in due]
-        grader = BatchGrader(self._source, self._ledger, self._crew, now, self._judge.reply)
+        grader = BatchGrader(self._source, self._ledger, self.crew, now, self._judge.reply)
         grader.grade(arrivals, [], pregraded.placed(traces, arrivals))
         try:
             self._write(grader)

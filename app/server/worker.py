@@ -35,12 +35,17 @@ class Worker(threading.Thread):
         """All that was graded before this time is in the analysts' file."""
         self.error: str | None = None
         """Why the last round failed. The spans stay stored, and the round is tried again."""
-        self.outage: str | None = None
+        self._outage: str | None = None
+
+    @property
+    def outage(self) -> str | None:
         """Why the cluster cannot grade. The server itself is well."""
+        return self._outage or self._pipeline.crew.trouble
 
     def stop(self) -> None:
         """Publish what is graded. What has not settled stays pending for the next start."""
         self._stopping.set()
+        self._pipeline.crew.wind_down()
         self.join()
 
     def hurry(self) -> None:
@@ -67,7 +72,7 @@ class Worker(threading.Thread):
             self.error = describe_failure(error)
             return _RETRY_SECONDS
         self.error = None
-        if self.outage:
+        if self._outage:
             return _RETRY_SECONDS
         return 0 if self._pipeline.has_backlog else _ROUND_SECONDS
 
@@ -75,11 +80,11 @@ class Worker(threading.Thread):
         try:
             self._pipeline.grade_due(time.time())
         except CrewUnavailableError as error:
-            if self.outage != str(error):
+            if self._outage != str(error):
                 log.warning("traces are stored, and wait to be graded: %s", error)
-            self.outage = str(error)
+            self._outage = str(error)
         else:
-            self.outage = None
+            self._outage = None
 
     def _renew_suites(self) -> None:
         pipeline, asking = self._pipeline, self._pipeline.asking

@@ -19,7 +19,7 @@ def find_files(paths: Iterable[str | Path]) -> list[Path]:
     found: dict[Path, Path] = {}
     for path in paths:
         if is_url(str(path)):
-            raise TracegradeError(f"{path} is a URL, which only `grade --scheduler` can read")
+            raise TracegradeError("a URL is read by only `grade --scheduler`; give a path")
         try:
             for file in _files_of(Path(path)):
                 found.setdefault(file if file == STANDARD_INPUT else file.resolve(), file)

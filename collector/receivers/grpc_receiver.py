@@ -3,6 +3,7 @@
 import errno
 import os
 import socket
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -14,6 +15,7 @@ from tracegrade.collector.otlp import Signal, decode_protobuf
 from tracegrade.collector.otlp.signals import SIGNALS
 from tracegrade.collector.receivers.credentials import Tls, Token
 from tracegrade.collector.receivers.intake import (
+    BODY_SECONDS,
     MAX_CONNECTIONS,
     MAX_REQUEST_BYTES,
     RETRY_INFO,
@@ -29,6 +31,8 @@ from tracegrade.collector.receivers.intake import (
 from tracegrade.trajectory.errors import TracegradeError
 
 _IDLE_SECONDS = 600
+_READERS = 32
+"""Calls whose message is being received. More than decode, so that slow senders block no others."""
 _STATUS_CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
@@ -45,10 +49,11 @@ def start_grpc(
     """A running server and its port. Port 0 takes any that is free."""
     host = host.strip("[]")
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    turns = threading.Semaphore(WORKERS)
     # Calls wait for a thread. gRPC's own limit on them refuses with a status that is not retried.
     server = grpc.server(
-        ThreadPoolExecutor(WORKERS, thread_name_prefix="otlp-grpc"),
-        handlers=[_handler(signal, sink, tally, token) for signal in SIGNALS],
+        ThreadPoolExecutor(_READERS, thread_name_prefix="otlp-grpc"),
+        handlers=[_handler(signal, sink, tally, token, turns) for signal in SIGNALS],
         options=[
             ("grpc.max_receive_message_length", min(max_request_bytes, 2**31 - 1)),
             ("grpc.max_allowed_incoming_connections", max_connections),
@@ -71,7 +76,7 @@ def start_grpc(
 
 
 def _handler(
-    signal: Signal, sink: Sink, tally: Tally, token: Token | None
+    signal: Signal, sink: Sink, tally: Tally, token: Token | None, turns: threading.Semaphore
 ) -> grpc.GenericRpcHandler:
     # Takes bytes, because gRPC answers INTERNAL when a deserializer of its own fails. Takes them as
     # a stream, which is the same on the wire, so that it runs before the message is read.
@@ -79,8 +84,9 @@ def _handler(
         try:
             if token and not token.is_in(dict(context.invocation_metadata()).get("authorization")):
                 raise RefusalError(HTTPStatus.UNAUTHORIZED, WRONG_TOKEN)
-            decode = partial(decode_protobuf, signal, _first(bodies))
-            return take_in(signal, decode, sink, tally).SerializeToString()
+            decode = partial(decode_protobuf, signal, _first(bodies, context))
+            with turns:
+                return take_in(signal, decode, sink, tally).SerializeToString()
         except RefusalError as refusal:
             note_refusal(signal, refusal, tally)
             trailers = [("grpc-status-details-bin", refusal.status.SerializeToString())]
@@ -94,13 +100,18 @@ def _handler(
     return grpc.method_handlers_generic_handler(signal.grpc_service, {"Export": method})
 
 
-def _first(bodies: Iterator[bytes]) -> bytes:
+def _first(bodies: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+    timer = threading.Timer(BODY_SECONDS, context.cancel)
+    timer.daemon = True
+    timer.start()
     try:
         return next(bodies)
     except (StopIteration, grpc.RpcError):
         # gRPC has answered already, and does not say which it was.
-        message = "it was over the size limit, or its sender gave up"
+        message = "it was over the size limit, or its sender gave up or stalled"
         raise RefusalError(HTTPStatus.REQUEST_TIMEOUT, message) from None
+    finally:
+        timer.cancel()
 
 
 def _probe(host: str, port: int) -> None:

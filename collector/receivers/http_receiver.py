@@ -27,6 +27,7 @@ from tracegrade.collector.otlp import (
 )
 from tracegrade.collector.otlp.compression import DEFLATE, GZIP, ZSTD, Codec, inflate
 from tracegrade.collector.receivers.intake import (
+    BODY_SECONDS,
     MAX_REQUEST_BYTES,
     RETRY_SECONDS,
     WORKERS,
@@ -50,7 +51,6 @@ OTLP_PATHS = {
 }
 _HELD_REQUESTS = 4
 """Bodies in memory add up to at most this many of the largest."""
-_BODY_SECONDS = 120
 _HINTS = {
     HTTPStatus.UNAUTHORIZED: {"WWW-Authenticate": "Bearer"},
     HTTPStatus.METHOD_NOT_ALLOWED: {"Allow": "POST"},
@@ -125,7 +125,7 @@ class _Endpoint:
     async def _read(self, request: HttpRequest, blocks: list[bytes]) -> None:
         size = 0
         try:
-            async with asyncio.timeout(_BODY_SECONDS):
+            async with asyncio.timeout(BODY_SECONDS):
                 # Counted as it comes, since a chunked body declares no length.
                 async for block in request.stream():
                     if (size := size + len(block)) > self.limit:
@@ -136,7 +136,7 @@ class _Endpoint:
                     self.room.free_bytes -= len(block)
                     blocks.append(block)
         except (TimeoutError, ClientDisconnect):
-            message = f"its sender gave up, or took over {_BODY_SECONDS} s to send it"
+            message = f"its sender gave up, or took over {BODY_SECONDS} s to send it"
             raise RefusalError(HTTPStatus.REQUEST_TIMEOUT, message) from None
 
     def _decode(self, blocks: list[bytes], media_type: str, codec: Codec | None) -> Request:

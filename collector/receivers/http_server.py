@@ -78,18 +78,30 @@ class _BoundedConnection(HttpToolsProtocol):
         if self._head_bytes is not None:
             self._head_bytes += len(data)
         super().data_received(data)
-        if self._head_bytes and self._head_bytes > _MAX_HEAD_BYTES:
-            self._refuse(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, "the headers are over 64 KiB")
-        elif self.cycle is None or self.cycle.response_complete:
+        self._limit_head(self._head_bytes or 0)
+        if self.cycle is None or self.cycle.response_complete:
             self._close_if_silent()
 
     def on_headers_complete(self) -> None:
         self._head_bytes = None
-        super().on_headers_complete()
+        self._limit_head(
+            len(self.url) + sum(len(name) + len(value) for name, value in self.headers)
+        )
+        if not self._is_refused:
+            super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        if not self._is_refused:
+            super().on_body(body)
 
     def on_message_complete(self) -> None:
         self._head_bytes = 0
-        super().on_message_complete()
+        if not self._is_refused:
+            super().on_message_complete()
+
+    def _limit_head(self, size: int) -> None:
+        if size > _MAX_HEAD_BYTES and not self._is_refused:
+            self._refuse(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, "the headers are over 64 KiB")
 
     def _close_if_silent(self) -> None:
         self._unset_keepalive_if_required()

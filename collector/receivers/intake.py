@@ -24,6 +24,8 @@ from tracegrade.collector.otlp.signals import Response
 MAX_REQUEST_BYTES = 64 * 2**20
 MAX_CONNECTIONS = 4096
 """On each port."""
+BODY_SECONDS = 60
+"""How long a sender may take over one request."""
 WORKERS = 10
 """Requests that a port decodes at once, which is as many as a Collector sends. Others wait."""
 

@@ -83,7 +83,7 @@ def test_a_hundred_kills_under_load_lose_and_double_nothing(project):
                 # One kill in five may land while it starts.
                 if chance.random() < 0.8:
                     assert is_up.wait(60)
-                time.sleep(chance.uniform(0, 0.3))
+                time.sleep(chance.uniform(0, 0.2))
                 assert server.is_alive()
                 server.kill()
                 server.join()

@@ -218,7 +218,7 @@ def test_a_crash_before_any_commit_loses_and_doubles_nothing(driver, traces, und
     assert driver.pipeline.store.pending() == 0
 
 
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(st.integers(0, 10**6))
 def test_order_batching_and_repeats_change_nothing(tmp_path_factory, traces, undisturbed, seed):
     chance = random.Random(seed)

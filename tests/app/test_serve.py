@@ -74,6 +74,7 @@ def test_kill_right_after_an_acknowledgement_loses_nothing(project):
     with project.serving("--settle", "1") as server:
         server.send(traffic.request(*traces))
         server.kill()
+    assert "50 traces still to be graded" in project.cli("coverage").stderr
     with project.serving() as server:
         server.settle()
     assert project.one(COUNTS) == (50, sum(map(len, traces)), 50, 5)

@@ -5,6 +5,8 @@ import random
 import shutil
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,14 @@ from tests.support import traffic
 from tests.support.cluster import Dask
 from tests.support.project import Project, wait_until
 from tests.support.traffic import conversation, refunds
-from tracegrade.cluster import history
+from tracegrade import load_suite
+from tracegrade.cluster import Cluster, history
+from tracegrade.collector.otlp import split
+from tracegrade.collector.store import Due, StoredTrace
+from tracegrade.config import Suites
+from tracegrade.pipeline import jobs
+from tracegrade.pipeline.crew import WorkerDiedError
+from tracegrade.pipeline.jobs import Arrival
 from tracegrade.pipeline.pipeline import Pipeline
 
 STACKS = Path(__file__).parents[1] / "fixtures" / "stacks"
@@ -27,6 +36,8 @@ def is_refund(turn):
     (here / f"graded-by-{{os.getpid()}}").touch()
     if turn.prompt == "refund A-7" and (here / "fatal").exists():
         (here / "fatal").unlink()
+        os._exit(1)
+    if turn.prompt == "refund A-2" and (here / "poison").exists():
         os._exit(1)
     return "refund" in (turn.prompt or "")
 """
@@ -82,7 +93,8 @@ def test_results_equal_those_of_one_process(project, alone, dask, monkeypatch):
     here = alone.cli("grade", files, status=2)
     assert project.one("SELECT count(*) FROM traces") > 100
     assert project.contents() == alone.contents()
-    assert (there.stdout, there.stderr) == (here.stdout, here.stderr)
+    assert there.stdout == here.stdout
+    assert set(here.stderr.splitlines()) <= set(there.stderr.splitlines())
     assert "graded 0 new" in project.cli("grade", files, status=2).stderr
 
 
@@ -98,9 +110,9 @@ def test_the_engine_joins_traces_and_conversations(project, alone, dask, monkeyp
 
 
 def test_files_continue_what_the_folder_holds_and_regrade_agrees(project, alone, dask):
-    turns, [split, *others] = conversation(), refunds(4)
-    earlier = scatter(project.path / "earlier", [turns[1], split[:3]])
-    later = scatter(project.path / "later", [turns[0], turns[2], split[3:], *others])
+    turns, [halved, *others] = conversation(), refunds(4)
+    earlier = scatter(project.path / "earlier", [turns[1], halved[:3]])
+    later = scatter(project.path / "later", [turns[0], turns[2], halved[3:], *others])
     outcome = {"trace_id": others[0][0].trace_id.hex(), "resolved": True}
     outcomes = project.write("outcomes.jsonl", json.dumps(outcome))
     for each, options in ((project, ["--scheduler", dask.address]), (alone, [])):
@@ -127,7 +139,7 @@ def test_workers_read_urls_and_redact(project, dask):
         for number in (0, 1, 2):
             archive.write(files / f"{number}.pb", f"day/{number}.pb")
             (files / f"{number}.pb").unlink()
-    urls = [f"zip://day::file://{project.path}/in.zip", f"file://{files}/*.pb"]
+    urls = [f"zip://day::file://{project.path}/in.zip", f"file://{project.path}/*n"]
     assert "Read 5 files" in project.cli("grade", *urls, "--scheduler", dask.address).stderr
     assert project.one("SELECT count(*), bool_and(span_count > 4) FROM traces") == (6, True)
     orders = project.sql("SELECT args->>'order_id' FROM tool_calls WHERE tool = 'issue_refund'")
@@ -139,7 +151,8 @@ def test_mistakes_are_named(project, alone, dask, monkeypatch):
     for name, cause in (
         ("-", "standard input"),
         (project.path / "absent", "does not exist"),
-        ("nowhere://bucket", "cannot list"),
+        ("nowhere://me:secret@bucket", "cannot list nowhere://bucket"),
+        (f"zip://::file://{project.suite}", "not a zip file"),
         (f"file://{project.path}/absent", "holds no file"),
     ):
         assert cause in project.cli("grade", name, "--scheduler", dask.address, status=2).stderr
@@ -171,6 +184,31 @@ def test_a_worker_that_dies_costs_only_time(project, alone, dask):
     dask.wait_for(1)
     dask.add_worker()
     assert project.contents() == alone.contents()
+    dask.wait_for(2)
+
+
+def test_a_task_outlasts_its_workers_so_that_a_trace_which_kills_them_is_found(
+    project, alone, dask
+):
+    project.write("poison", "")
+    [chunk] = split(traffic.request(refunds(3)[2])).chunks
+    arrival = Arrival(Due(chunk.trace_id, 1, False), StoredTrace([chunk], 1, 1, True, 0), True, 0)
+    suites = Suites([load_suite(project.suite)])
+    converted = jobs.convert(suites, arrival)
+    job = jobs.Job(
+        "shop", [jobs.Member(converted.entry, converted.loaded.conversion.trajectory, True)]
+    )
+    with closing(Cluster(dask.address, patience=0)) as cluster, ThreadPoolExecutor() as pool:
+        cluster.get_ready()
+        fate = pool.submit(cluster.map, jobs.run, suites, [job])
+        assert "no workers" in wait_until(lambda: cluster.trouble)
+        # Dask gives up at the fourth death.
+        for _ in range(2):
+            dask.add_worker()
+        assert isinstance(fate.exception(120), WorkerDiedError)
+    dask.wait_for(0)
+    for _ in range(2):
+        dask.add_worker()
     dask.wait_for(2)
 
 

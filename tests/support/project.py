@@ -66,7 +66,8 @@ class Project:
         return row[0] if len(row) == 1 else row
 
     def contents(self, tables=TABLES):
-        return {table: self.sql(f"FROM {table} ORDER BY ALL") for table in tables}
+        with duckdb.connect(self.data / "tracegrade.duckdb", read_only=True) as client:
+            return {t: client.execute(f"FROM {t} ORDER BY ALL").fetchall() for t in tables}
 
     def serve_command(self, *options):
         ports = ["--grpc-port", "0", "--http-port", "0", "--settle", "0.05"]

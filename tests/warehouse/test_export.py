@@ -74,6 +74,17 @@ def test_what_the_folder_has_erased_stays_exported(project, target):
     assert set(written(project, target).values()) == {0}
 
 
+@pytest.mark.parametrize("day", [1, 3])
+def test_an_erased_trace_that_comes_back_replaces_what_was_kept(project, target, day):
+    written(project, target)
+    project.cli("prune", "--trace", "a")
+    written(project, target)
+    project.grade([{**run("a", day), "prompt": "hello", "calls": []}], "again.jsonl")
+    written(project, target)
+    for table in ("traces", "tool_calls", "test_results"):
+        assert exported(target, table) == project.contents([table])[table]
+
+
 @pytest.mark.parametrize(
     ("folder", "cause"), [("s3://bucket", "this machine"), ("a[1]", "patterns")]
 )

@@ -1,6 +1,7 @@
 """The same conversation gives the same trajectory in each provider's shape."""
 
 import json
+import sys
 
 import pytest
 
@@ -288,7 +289,7 @@ def test_cached_and_reasoning_tokens_are_counted_once(counts, totals):
     ("text", "value"),
     [
         ("{'a': (1, None)}", {"a": [1, None]}),
-        ("[NaN, 1e999]", [None, None]),
+        ("[NaN, 1e999]", [None, sys.float_info.max]),
         ("True", True),
         ("5.5", 5.5),
         ("007", "007"),

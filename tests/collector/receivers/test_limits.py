@@ -20,7 +20,7 @@ from tests.collector.receivers.transports import (
 )
 from tests.support.project import wait_until
 from tracegrade.collector.otlp import TRACES
-from tracegrade.collector.receivers import http_receiver, http_server
+from tracegrade.collector.receivers import grpc_receiver, http_receiver, http_server
 
 HEAD = f"POST /v1/traces HTTP/1.1\r\nContent-Type: {PROTOBUF}\r\nContent-Length: 9\r\n\r\n".encode()
 
@@ -51,9 +51,10 @@ def test_a_grpc_connection_past_the_limit_is_unavailable():
             export()
 
 
-def test_endless_headers_are_refused(receivers):
+@pytest.mark.parametrize("ending", [b"", b"\r\nContent-Length: 1\r\n\r\na"])
+def test_long_headers_are_refused(receivers, ending):
     with dial(receivers) as connection:
-        connection.sendall(b"GET / HTTP/1.1\r\nCookie: " + b"a" * 2**17)
+        connection.sendall(b"GET / HTTP/1.1\r\nCookie: " + b"a" * 2**16 + ending)
         assert connection.recv(12) == b"HTTP/1.1 431"
 
 
@@ -62,7 +63,7 @@ def test_endless_headers_are_refused(receivers):
 )
 def test_a_sender_that_falls_silent_loses_its_connection(receivers, monkeypatch, sent, answer):
     monkeypatch.setattr(http_server, "_IDLE_SECONDS", 0.2)
-    monkeypatch.setattr(http_receiver, "_BODY_SECONDS", 0.2)
+    monkeypatch.setattr(http_receiver, "BODY_SECONDS", 0.2)
     with dial(receivers) as connection:
         connection.sendall(sent)
         assert connection.recv(12) == answer
@@ -85,3 +86,20 @@ def test_a_grpc_message_over_the_limit_is_counted():
     with running(max_request_bytes=100) as receivers:
         assert Grpc(receivers).send_body(b"x" * 101).outcome == "too large"
         assert [each.status for each in wait_until(lambda: receivers.sink.receipts)] == [408]
+
+
+def test_stalled_grpc_calls_block_no_other_and_are_cancelled(receivers, monkeypatch):
+    monkeypatch.setattr(grpc_receiver, "BODY_SECONDS", 1)
+    never, client = threading.Event(), Grpc(receivers)
+    with grpc.insecure_channel(client.target, [("grpc.enable_http_proxy", 0)]) as channel:
+        export = channel.stream_unary(f"/{TRACES.grpc_service}/Export")
+        stalled = [export.future(iter(lambda: never.wait(TIMEOUT), True)) for _ in range(40)]
+        assert client.send(otlp.traces(otlp.span(1))).outcome == "ok"
+        assert {call.code() for call in stalled} == {grpc.StatusCode.CANCELLED}
+        never.set()
+
+
+def test_the_answer_stays_small_however_much_is_refused(receivers):
+    request = otlp.traces(*[otlp.span(1, span_id=bytes(8))] * 20_000)
+    answer = HttpProtobuf(receivers).send(request).message
+    assert (answer.partial_success.rejected_spans, answer.ByteSize() < 1000) == (20_000, True)
