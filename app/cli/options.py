@@ -37,6 +37,19 @@ class Seconds(click.ParamType[float]):
             self.fail(str(error))
 
 
+class Age(Seconds):
+    """A bare 30, meant as days, would erase everything."""
+
+    name = "age"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        if str(value).strip()[-1:].isdigit():
+            self.fail(f"{value!r} needs a unit, as in 30d, 12h, 30m or 90s")
+        return super().convert(value, param, ctx)
+
+
 class Size(click.ParamType[int]):
     name = "size"
 
@@ -98,12 +111,12 @@ def retention_options(command: F) -> F:
     for each in (
         option(
             "--retain-ignored",
-            type=Seconds(),
+            type=Age(),
             default="6h",
             help="Traces that are no agent run leave only a count after this long.",
         ),
         option("--retain-size", type=Size(), help="Erase the oldest traces past this, as 20GB."),
-        option("--retain", type=Seconds(), metavar="AGE", help="Erase older traces, as 30d."),
+        option("--retain", type=Age(), help="Erase older traces, as 30d."),
     ):
         command = each(command)
     return command

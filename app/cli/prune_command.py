@@ -1,5 +1,6 @@
 """`tracegrade prune`: erases traces from every file of a data folder."""
 
+import math
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -31,7 +32,8 @@ def prune(
 ) -> None:
     """Erase traces for good, with their results: by name, by age or down to a size.
 
-    It works while `serve` runs.
+    It works while `serve` runs. With --trace or --session, only retention that is given on the
+    command line applies too.
     """
     from tracegrade.alerts.erasing import forget_old_alerts, forget_traces
     from tracegrade.cli.output import count, say
@@ -42,6 +44,11 @@ def prune(
     from tracegrade.pipeline.ledger import Ledger
     from tracegrade.pipeline.retention import Pruner, Retention
 
+    if trace_ids or session_ids:
+        # The variables that configure `serve` must not widen an erasure by name.
+        retain = retain if _was_typed("retain") else None
+        retain_size = retain_size if _was_typed("retain_size") else None
+        retain_ignored = retain_ignored if _was_typed("retain_ignored") else math.inf
     folder, retention = DataFolder(data), Retention(retain, retain_size, retain_ignored)
     folder.require_traces()
     # A trace's session and age are known only once it is graded.
@@ -69,6 +76,11 @@ def prune(
     for path in folder.sqlite_files:
         compact(path)
     say(f"Erased {count(erased, 'trace')}. The folder holds {folder.bytes_in_use() / 1e6:,.1f} MB.")
+
+
+def _was_typed(parameter: str) -> bool:
+    source = click.get_current_context().get_parameter_source(parameter)
+    return source is click.core.ParameterSource.COMMANDLINE
 
 
 def _catch_up(folder: "DataFolder", otherwise: str) -> None:

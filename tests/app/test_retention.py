@@ -91,6 +91,21 @@ def test_an_unknown_id_erases_nothing(project):
     assert project.one("SELECT trace_id FROM traces") == "kept"
 
 
+@pytest.mark.parametrize("option", ["--retain", "--retain-ignored"])
+def test_an_age_without_a_unit_erases_nothing(project, option):
+    project.grade([{"prompt": "refund", "started_at": "2020-01-01T00:00:00Z"}])
+    assert "needs a unit" in project.cli("prune", option, "30", status=2).stderr
+    assert project.one("SELECT count(*) FROM traces") == 1
+
+
+def test_erasing_by_name_takes_no_retention_from_the_environment(project, monkeypatch):
+    project.grade({"trace_id": id_, "started_at": "2020-01-01T00:00:00Z"} for id_ in "abcd")
+    monkeypatch.setenv("TRACEGRADE_RETAIN", "1d")
+    assert "Erased 1 trace." in project.cli("prune", "--trace", "a").stdout
+    assert "3 traces of 3" in project.cli("prune", "--dry-run").stdout
+    assert "Erased 3 traces." in project.cli("prune", "--trace", "b", "--retain", "1d").stdout
+
+
 def test_spans_and_results_expire_together_and_other_traffic_leaves_a_count(project):
     with Driver(project) as driver:
         sweeper = Sweeper(driver.pipeline, Retention(age=DAY))
