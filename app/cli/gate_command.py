@@ -17,7 +17,7 @@ _CSV_COLUMNS = ("suite", "kind", "name", "status", "scenario_id", "metric", "p_v
 
 @click.command()
 @release_options
-@option("--save-baseline", type=OUTPUT_FILE, help="If the build passes, save its summary here.")
+@option("--save-baseline", type=OUTPUT_FILE, help="If the build passes, save it as a baseline.")
 @option("--junit", type=OUTPUT_FILE, help="Write the findings as JUnit XML.")
 @option("--summary", type=OUTPUT_FILE, help="Write them as Markdown, for a pull request.")
 @format_option

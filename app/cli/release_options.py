@@ -33,7 +33,7 @@ _OPTIONS = (
     option(
         "--baseline",
         type=click.Path(exists=True, path_type=Path),
-        help="The last green build: its data folder, or a saved summary.",
+        help="The last green build: its data folder, or a file from --save-baseline.",
     ),
     option("--baseline-version", help="Take the baseline from this version's traces."),
     option("--baseline-since", type=Moment(), help="Take the baseline from this time on."),
@@ -96,7 +96,7 @@ def _release(
     backlog = catch_up(DataFolder(data))
     baseline = _baseline(data, chosen, baseline_path, older)
     with open_results(data) as results:
-        current = summarise(results, chosen)
+        current = summarise(results, chosen, given)
         texts = results.query("SELECT suite, text FROM suites WHERE is_current").rows
         settings = {name: stored_gate(text) for name, text in texts}
     for suite in given:

@@ -15,7 +15,12 @@ HEADLINES = {
 COMPARISON_COLUMNS = ("figure", "baseline", "this build", "change [95% interval]", "status")
 
 _MOST_LINES = 40
-_JUNIT_ELEMENT = {"blocked": "failure", "undecided": "error", "waived": "skipped"}
+_JUNIT_ELEMENT = {
+    "blocked": "failure",
+    "undecided": "error",
+    "flagged": "skipped",
+    "waived": "skipped",
+}
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 

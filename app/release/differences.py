@@ -19,7 +19,7 @@ def _notes(new: SuiteSummary, old: SuiteSummary | None) -> Iterator[str]:
         if side and len(side.agent_versions) > 1:
             yield f"{name} mixes agent versions ({', '.join(side.agent_versions[:10])})"
     if old is None:
-        yield "there is no baseline, so only thresholds and critical rules were tested"
+        yield "there is no baseline, so only critical rules and any thresholds under `gate:` apply"
         return
     if not (old.traces and new.traces):
         return

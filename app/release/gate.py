@@ -113,11 +113,19 @@ class _SuiteGate:
                 yield self._finding("evidence", f"evidence for {metric}", "undecided", reason)
         if not lacking:
             reason = f"there is enough evidence, in {count(self.new.traces, 'trace')}"
+            # Without a baseline or a threshold, no other finding shows how the build did.
+            tested = self._scores(self.new, "success_rate").values()
+            if runs := sum(own.runs for own in tested):
+                successes = sum(own.runs_by_score.get(1, 0) for own in tested)
+                reason += f"; {successes:,} of {count(runs, 'evaluated run')} succeeded"
             yield self._finding("evidence", "evidence", "passed", reason)
 
     def _critical(self) -> Iterator[Finding]:
+        for name in self.new.unapplied_critical:
+            reason = f"the critical rule {name} is newer than some of these results; regrade them"
+            yield self._finding("critical", name, "undecided", reason)
         for rule in self.new.critical:
-            status: Status = "passed"
+            status: Status = "passed" if rule.evaluated else "flagged"
             reason = f"the critical rule {rule.rule} " + (
                 f"failed in {rule.failed:,} of {count(rule.evaluated, 'evaluated result')}"
                 if rule.evaluated

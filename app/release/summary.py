@@ -1,11 +1,13 @@
 """All that the gate needs to know about a build. As JSON, it is the saved baseline."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
+from tracegrade.config import Suite
 from tracegrade.config.gate import Metric, stored_keys
 from tracegrade.trajectory.data_format import FORMAT_VERSION, refuse_newer_format
 from tracegrade.trajectory.errors import TracegradeError
@@ -63,6 +65,8 @@ class SuiteSummary(BaseModel):
     """Whether any scenario has assertions or a rubric."""
     scenarios: dict[str, dict[Metric, Scores]] = {}
     critical: list[CriticalRule] = []
+    unapplied_critical: list[str] = Field(default=[], exclude=True)
+    """Critical rules in force that were added or edited after some of the traces were graded."""
     run_failures: dict[str, int] = {}
     """Traces of `tracegrade run` whose command crashed, timed out or sent nothing."""
 
@@ -132,12 +136,18 @@ GROUP BY ALL ORDER BY ALL
 """
 
 
-def summarise(results: Reader, selection: Selection) -> Summary:
+def summarise(results: Reader, selection: Selection, given: Sequence[Suite] = ()) -> Summary:
+    """The suites in force are the stored ones, unless others of their names are `given`."""
     names = [name for (name,) in results.query("SELECT suite FROM suites WHERE is_current").rows]
-    return Summary(suites=[_summarise(results, name, selection) for name in sorted(names)])
+    texts = {suite.name: suite.source.text for suite in given}
+    return Summary(
+        suites=[_summarise(results, name, selection, texts.get(name)) for name in sorted(names)]
+    )
 
 
-def _summarise(results: Reader, suite: str, selection: Selection) -> SuiteSummary:
+def _summarise(
+    results: Reader, suite: str, selection: Selection, given_text: str | None
+) -> SuiteSummary:
     chosen = [suite, *selection]
     [traces] = results.records(_TRACES, chosen)
     [(invariant_verdicts, judges)] = results.query(_RESULTS, chosen).rows
@@ -158,14 +168,34 @@ def _summarise(results: Reader, suite: str, selection: Selection) -> SuiteSummar
         "SELECT text FROM suites WHERE is_current AND suite = ?", [suite]
     ).rows
     written = stored_keys(text).get("scenarios") or ()
+    versions = results.query("SELECT suite_hash, text FROM suites WHERE suite = ?", [suite]).rows
+    used = fields.get("suite_hashes", ())
+    applied = [_critical_rules(older) for suite_hash, older in versions if suite_hash in used]
     return SuiteSummary(
         suite=suite,
         invariant_verdicts=invariant_verdicts,
         scores_scenarios=any(each.get("assertions") or each.get("rubric") for each in written),
         scenarios=scenarios,
         critical=[CriticalRule(**row) for row in results.records(_CRITICAL, chosen)],
+        unapplied_critical=[
+            name
+            for name, rule in _critical_rules(given_text or text).items()
+            if any(rules.get(name) != rule for rules in applied)
+        ],
         **fields,
     )
+
+
+def _critical_rules(suite_text: str) -> dict[str, dict[str, Any]]:
+    """As they are written, by the names that the gate gives them."""
+    written = stored_keys(suite_text)
+    lists = {f"{each['id']}.": each.get("assertions") for each in written.get("scenarios") or ()}
+    return {
+        f"{prefix}{rule['id']}": rule | {"description": None}
+        for prefix, rules in (lists | {"": written.get("invariants")}).items()
+        for rule in rules or ()
+        if rule.get("severity") == "critical"
+    }
 
 
 def read_summary(path: Path) -> Summary:

@@ -50,3 +50,6 @@ invariants:
     precedes: {first: verify_identity, then: issue_refund}
   - {id: fast-enough, severity: low, response_time: {max_ms: 30000}}
   - {id: token-budget, severity: low, token_limit: {max: 50000}}
+
+# gate:                      # for `tracegrade gate`, which otherwise needs a baseline to judge a rate
+#   thresholds: {success_rate: 0.9}

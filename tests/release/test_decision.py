@@ -81,6 +81,12 @@ def test_too_little_evidence_is_never_a_pass(new, settings):
     assert decision(summary(**new), summary(a=(5, 0), b=(5, 0)), **settings).exit_status == 3
 
 
+@pytest.mark.parametrize("settings", [{"min_runs": 5, "max_undecided": 1}, {"max_undecided": 0.5}])
+def test_evidence_just_at_its_limit_is_enough(settings):
+    assert decision(summary(a=(5, 0, 5)), summary(a=(5, 0)), **settings).exit_status == 0
+    assert decision(summary(a=(4, 0, 5)), summary(a=(5, 0)), **settings).exit_status == 3
+
+
 def test_an_empty_baseline_is_not_taken_for_none():
     assert decision(summary(a=(5, 0))).exit_status == 0
     assert decision(summary(a=(5, 0)), summary()).exit_status == 3
@@ -101,7 +107,12 @@ def test_thresholds_need_no_baseline():
 
 @pytest.mark.parametrize(
     ("counts", "status"),
-    [({"failed": 1}, "blocked"), ({"undecided": 1}, "flagged"), ({"undecided": 11}, "undecided")],
+    [
+        ({"failed": 1}, "blocked"),
+        ({"undecided": 10}, "flagged"),
+        ({"undecided": 11}, "undecided"),
+        ({"evaluated": 0, "not_applicable": 10}, "flagged"),
+    ],
 )
 def test_a_critical_rule(counts, status):
     assert statuses(decision(with_critical(summary(a=(5, 0)), **counts))) == {"safe": status}

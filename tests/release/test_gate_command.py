@@ -130,6 +130,29 @@ def test_one_critical_violation_blocks_even_outside_any_scenario(project):
     assert "differs" not in said
 
 
+@pytest.mark.parametrize(
+    ("rules", "status"),
+    [
+        ([NO_DELETE, {"id": "no-act", "severity": "critical", "must_not_call": "act"}], 3),
+        ([NO_DELETE | {"must_not_call": ["delete", "act"]}], 3),
+        ([NO_DELETE | {"description": "Never."}, {"id": "no-act", "must_not_call": "act"}], 0),
+    ],
+)
+def test_a_critical_rule_that_is_newer_than_the_results_is_no_pass(project, rules, status):
+    graded(project, *runs(easy=(5, 5))).set_suite(scenarios=SCENARIOS, invariants=rules)
+    said = project.cli("gate", "--suite", project.suite, status=status).stdout
+    assert ("is newer than some of these results" in said) == bool(status)
+    project.grade(runs(day=2, easy=(0, 1)))
+    project.cli("gate", status=status)
+    project.cli("regrade")
+    project.cli("gate", status=1 if status else 0)
+
+
+def test_with_nothing_to_compare_it_still_shows_how_the_build_did(project):
+    said = graded(project, *runs(easy=(1, 3), hard=(0, 2))).cli("gate").stdout
+    assert "1 of 5 evaluated runs succeeded" in said
+
+
 def test_it_says_when_suites_differ_or_are_mixed(project, versions):
     graded(project, *runs(easy=(5, 5)), version=2)
     graded(project, *runs(day=2, easy=(5, 5)), version=3)
