@@ -18,6 +18,7 @@ from tracegrade.trajectory.values import is_number, leaves
 
 Path = tuple[str | int, ...]
 
+_LIKE_NAME = 0.88
 _MODEL_OR_VERSION = re.compile(
     r"\b(gpt-?\d[\w.-]*|o[134]-(mini|pro)|(claude|gemini|gemma|llama|mistral|mixtral|qwen|deepseek"
     r"|grok|sonnet|opus|haiku)[ -]?(\d[\w.-]*|sonnet|opus|haiku|pro|flash|large)"
@@ -32,6 +33,15 @@ def warnings_about(suite: Suite) -> list[str]:
     found = _warnings(suite, yaml_tree.to_data(root))
     lines = sorted({(yaml_tree.find(root, path)[0], message) for path, message in found})
     return [f"{suite.source.path}:{line}: {message}" for line, message in lines]
+
+
+def misspelt_tools(suite: Suite, called: Sequence[str]) -> Iterator[str]:
+    """Tools that the suite names and nothing called, though one of a like name was."""
+    patterns = [part for _, part in parts_of(suite) if isinstance(part, CallPattern)]
+    named = {tool for pattern in patterns for tool in pattern.tool if "*" not in tool}
+    for tool in sorted(named.difference(called)):
+        for close in get_close_matches(tool, called, n=1, cutoff=_LIKE_NAME):
+            yield f"the suite names {tool!r}, which no trace called; did you mean {close!r}?"
 
 
 def parts_of(settings: Any, path: Path = ()) -> Iterator[tuple[Path, Settings | Expected]]:
@@ -101,7 +111,7 @@ def _parts(suite: Suite, settings: Any, path: Path) -> Iterator[tuple[Path, str]
 def _unmatchable(suite: Suite, pattern: CallPattern) -> Iterator[str]:
     named = [tool for tool in pattern.tool if "*" not in tool]
     for tool in named:
-        close = get_close_matches(tool, suite.tools, n=1, cutoff=0.88)
+        close = get_close_matches(tool, suite.tools, n=1, cutoff=_LIKE_NAME)
         if close and not fits_name(tool, [name for name in suite.tools if name != "*"]):
             yield f"`tools` has no {tool!r}; did you mean {close[0]!r}?"
         schema = suite.tool_settings.settings(tool).argument_schema

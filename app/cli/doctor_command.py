@@ -1,5 +1,6 @@
 """`tracegrade doctor`: whether the instrumentation can support the suite."""
 
+import os
 import tempfile
 import time
 from contextlib import closing
@@ -17,6 +18,7 @@ from tracegrade.cli.options import (
 )
 
 if TYPE_CHECKING:
+    from tracegrade.config import Suites
     from tracegrade.pipeline.folder import DataFolder
 
 EXIT_NO_EVIDENCE = 3
@@ -54,12 +56,25 @@ def doctor(paths: tuple[str, ...], suite_files: tuple[Path, ...], data: Path, fo
             folder = Path(scratch)
             refused = _grade_afresh(paths, suite_files, data, folder)
         with open_results(folder) as results:
-            services = diagnosis(results)
+            services = diagnosis(results, _suites_used(folder))
     print_diagnosis(services, form)
     if refused:
         raise TracegradeError(f"{count(refused, 'record')} refused; any others were looked at")
     if not any(service["traces"] for service in services):
         raise SystemExit(EXIT_NO_EVIDENCE)
+
+
+def _suites_used(data: Path) -> "Suites":
+    from tracegrade.config import Suites
+    from tracegrade.pipeline.folder import DataFolder
+    from tracegrade.pipeline.ledger import Ledger
+
+    path = DataFolder(data).ledger
+    # An analyst may be able to read the published file alone.
+    if not os.access(path, os.R_OK):
+        return Suites([])
+    with closing(Ledger(path)) as ledger:
+        return ledger.last_used()
 
 
 def _graded_by(suite_files: tuple[Path, ...], data: Path) -> bool:

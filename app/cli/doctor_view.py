@@ -4,6 +4,8 @@ from typing import Any
 
 from tracegrade.cli.output import count, print_json, print_records, print_rows, say, share
 from tracegrade.collector.convert import capture_hint
+from tracegrade.config import Suites
+from tracegrade.config.lint import misspelt_tools
 from tracegrade.warehouse import Reader
 
 _EVIDENCE = {
@@ -29,6 +31,7 @@ FROM (SELECT unnest(gaps) AS gap FROM traces WHERE service IS NOT DISTINCT FROM 
 GROUP BY gap ORDER BY 2 DESC, 1
 """
 _RESULTS = "SELECT count(*) FROM assertion_results WHERE service IS NOT DISTINCT FROM ?"
+_CALLED = "SELECT DISTINCT tool FROM tool_calls WHERE suite = ?"
 _IGNORED = "SELECT service, reason, count(*) FROM ignored_traces GROUP BY ALL ORDER BY ALL"
 
 _LOST_SPANS = (
@@ -65,7 +68,7 @@ _REMEDIES = {
 }
 
 
-def diagnosis(results: Reader) -> list[dict[str, Any]]:
+def diagnosis(results: Reader, suites: Suites) -> list[dict[str, Any]]:
     found = {row["service"]: row for row in results.records("FROM instrumentation ORDER BY ALL")}
     for name, service in found.items():
         service["gaps"] = dict(map(tuple, results.query(_GAPS, [name]).rows))
@@ -76,6 +79,9 @@ def diagnosis(results: Reader) -> list[dict[str, Any]]:
         service.setdefault("ignored", {})[reason] = traces
     for service in found.values():
         service["advice"] = _advice(service)
+        if suite := suites.named(service.get("suite")):
+            called = [tool for (tool,) in results.query(_CALLED, [suite.name]).rows]
+            service["advice"] += misspelt_tools(suite, called)
     return list(found.values())
 
 

@@ -89,3 +89,12 @@ def test_refused_input_sets_the_exit_status(project, text, status):
     project.set_suite()
     result = project.cli("doctor", project.write("r.jsonl", text), "--format=json", status=status)
     assert json.loads(result.stdout)["services"][0]["traces"] == 1
+
+
+def test_it_names_a_tool_that_the_suite_seems_to_misspell(project):
+    order = {"id": "order", "precedes": {"first": "verify_identity", "then": "issue_refnd"}}
+    project.set_suite(invariants=[order, {"id": "never", "must_not_call": "delete_account"}])
+    project.grade([run("verify_identity", "issue_refund")])
+    assert [advice for advice in diagnosed(project)["advice"] if "suite names" in advice] == [
+        "the suite names 'issue_refnd', which no trace called; did you mean 'issue_refund'?"
+    ]
