@@ -95,3 +95,28 @@ def test_days_are_utc_days_whatever_the_client_says(project):
     for view, column in (("coverage_daily", "matched"), ("scenario_coverage_daily", "traces")):
         query = f"SET TimeZone = 'Asia/Tokyo'; SELECT day::TEXT, {column} FROM {view} ORDER BY 1"
         assert project.sql(query) == [("2026-03-01", 2), ("2026-03-02", 1)]
+
+
+def test_every_view_leaves_the_unknown_out_of_its_rate(project):
+    project.write("m.py", "def fragile(t):\n    return t.prompt == 'boom' and 1 / 0")
+    project.set_suite(
+        scenarios=[
+            {"id": "s", "match": GO, "assertions": [{"id": "a", "must_call": "a"}]},
+            {"id": "unused", "match": {"python": "m.py:fragile"}},
+        ],
+        invariants=[{"id": "no-delete", "must_not_call": "delete"}],
+    )
+    project.grade(
+        [run("a", prompt="go")] * 5
+        + [run("delete", prompt="go")] * 3
+        + [run(prompt="go", gaps=["missing_root"])] * 2
+        + [run(prompt=prompt) for prompt in ["hello"] * 6 + [" "] * 4 + ["boom"] * 7]
+    )
+    for query, expected in {
+        "matched_of_captured, matched_of_classifiable FROM coverage_daily": (10 / 27, 10 / 16),
+        "success_rate, excluded FROM scenario_coverage_daily": (5 / 8, 2),
+        "pass_rate, fail_rate, inconclusive FROM quality": (5 / 8, 3 / 8, 2),
+        "fail_rate, inconclusive FROM invariant_totals": (3 / 25, 2),
+        "rate_low, rate_high FROM invariant_totals": (0.0417, 0.2996),
+    }.items():
+        assert project.one(f"SELECT {query}") == pytest.approx(expected, abs=1e-4), query

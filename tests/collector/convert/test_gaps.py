@@ -193,6 +193,12 @@ def test_one_span_id_with_two_contents_converts_alike_in_either_order():
     assert one.calls[0].status == "unknown"
 
 
+@pytest.mark.parametrize("end", range(50, 58))
+def test_of_two_versions_of_a_span_the_one_that_ended_later_is_kept(end):
+    early, late = agent("Refund", "Wait", end=end), agent("Refund", "Done", end=100)
+    assert trajectory(early, late).output == trajectory(late, early).output == "Done"
+
+
 def test_a_collector_that_adds_to_the_resource_causes_no_conflict():
     enriched = agent("Refund", "Done", resource={"service.name": "shop", "host.name": "a"})
     assert trajectory(ROOT, enriched, *SPANS).gaps == []
