@@ -56,7 +56,9 @@ class Grading:
         return self.grades[index]
 
 
-def grade(trajectories: Iterable[Trajectory | Mapping[str, Any]], suite: Suite) -> Grading:
+def grade(
+    trajectories: Iterable[Trajectory | Mapping[str, Any]], suite: Suite | str | Path
+) -> Grading:
     """Grade trajectories. Those that share a session id are one conversation, which is closed."""
     if isinstance(trajectories, Trajectory | Mapping):
         raise TracegradeError("grade takes a list of trajectories; put this one in brackets")
@@ -80,7 +82,7 @@ def grade(trajectories: Iterable[Trajectory | Mapping[str, Any]], suite: Suite) 
 
 def grade_files(
     paths: str | Path | Iterable[str | Path],
-    suite: Suite,
+    suite: Suite | str | Path,
     on_problem: Callable[[str], None] | None = None,
 ) -> Grading:
     """Grade files and folders. Bad input raises, unless `on_problem` takes its message."""
@@ -97,7 +99,8 @@ def grade_files(
     return _grade_chunks(chunks, suite)
 
 
-def _grade_chunks(chunks: Mapping[str, list[Chunk]], suite: Suite) -> Grading:
+def _grade_chunks(chunks: Mapping[str, list[Chunk]], suite: Suite | str | Path) -> Grading:
+    suite = suite if isinstance(suite, Suite) else load_suite(suite)
     suites = Suites([suite])
     traces = [load(trace_id, own, suites) for trace_id, own in chunks.items()]
     with closing(sqlite3.connect(":memory:")) as responses:

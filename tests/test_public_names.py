@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from dataclasses import fields
 from pathlib import Path
 
 import click
@@ -18,6 +19,7 @@ from tracegrade.monitoring.export import ExportSettings
 from tracegrade.scoring import Conversation
 from tracegrade.server import server as server_module
 from tracegrade.trajectory.operators import OPERATORS
+from tracegrade.web.filters import Filters
 
 PINNED = Path(__file__).parent / "fixtures" / "public-names.txt"
 # What docs/python.md promises of the objects that are no pydantic model.
@@ -96,6 +98,7 @@ def current_names(project):
         *keys_of("suite", suite_schema()),
         *keys_of("trajectory", tracegrade.Trajectory.model_json_schema(mode="serialization")),
         *(f"operator {name}" for name in OPERATORS),
+        *(f"page parameter {each.name}" for each in fields(Filters)[1:]),
         *python_api(),
         *of_a_server(project),
     }
@@ -110,7 +113,7 @@ def test_no_public_name_is_lost_or_added_unawares(project):
 def test_graded_objects_keep_their_attributes(project):
     scenario = {"id": "a", "match": {"keywords": ["hi"]}, "rubric": {"faithfulness": True}}
     project.set_suite(scenarios=[scenario], invariants=[{"id": "i", "must_not_call": "x"}])
-    grading = tracegrade.grade([{"prompt": "hi"}], tracegrade.load_suite(project.suite))
+    grading = tracegrade.grade([{"prompt": "hi"}], str(project.suite))
     [grade] = grading
     [test], [result] = grade.tests, grade.invariants
     objects = [grading, grade, grade.classification, test, test.rubric[0], result]

@@ -78,7 +78,7 @@ def _print_scenarios(results: RunResults) -> None:
         counts = (first["cases"] + first["cases_left_out"], first["trials"] + first["excluded"])
         rows.append((scenario_id, version or "", *counts, first["excluded"], *map(rates.get, ks)))
     say()
-    columns = ("scenario", "version", "cases", "trials", "without a verdict")
+    columns = ("scenario", "version", "cases", "trials", "crashed or undecided")
     print_rows((*columns, *(f"pass^{k}" for k in ks)), rows)
 
 

@@ -35,11 +35,17 @@ class _Noting(Reader):
 def compare_page(results: Snapshot, filters: Filters) -> dict[str, Any]:
     extent = Extent(results, filters, one_suite=True)
     versions, suite = extent.versions, equals("suite", extent.suite)
-    version = filters.version or next((v for v in versions if v != filters.baseline), None)
+    version = filters.agent_version or next(
+        (v for v in versions if v != filters.baseline_version), None
+    )
     earlier = versions[versions.index(version) + 1 :] if version in versions else []
-    baseline = filters.baseline or next((v for v in [*earlier, *versions] if v != version), None)
+    baseline = filters.baseline_version or next(
+        (v for v in [*earlier, *versions] if v != version), None
+    )
     # The gate takes a suite's services together.
-    filters = replace(extent.filters, service=None, version=version, baseline=baseline)
+    filters = replace(
+        extent.filters, service=None, agent_version=version, baseline_version=baseline
+    )
     shown = {"extent": extent, "filters": filters, "decision": None}
     if not (version and baseline) or version == baseline:
         return shown
@@ -51,7 +57,7 @@ def compare_page(results: Snapshot, filters: Filters) -> dict[str, Any]:
         return Summary(suites=[own for own in whole.suites if own.suite == extent.suite])
 
     def invariants(of_version: str) -> Rows:
-        cuts = replace(filters, version=of_version).cuts()
+        cuts = replace(filters, agent_version=of_version).cuts()
         return results.figures(f"SELECT * FROM invariant_totals({cuts}) WHERE {suite}")
 
     old, new = summary(baseline), summary(version)

@@ -40,7 +40,7 @@ class Extent:
             for row in self._sources
             if row["first_at"]
             and self.filters.service in (None, row["service"])
-            and self.filters.version in (None, row["agent_version"])
+            and self.filters.agent_version in (None, row["agent_version"])
         ]
         if not chosen:
             return None

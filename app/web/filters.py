@@ -25,7 +25,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "stage": (*get_args(Stage), "other"),
     "evidence": ("complete", "incomplete", "sampled", "ignored"),
 }
-SCOPE = ("suite", "since", "until", "service", "version")
+SCOPE = ("suite", "since", "until", "service", "agent_version")
 """The filters that hold from page to page."""
 ANY = "*"
 """In place of an invariant's or assertion's id."""
@@ -50,12 +50,12 @@ class Filters:
     since: str | None = None
     until: str | None = None
     service: str | None = None
-    version: str | None = None
-    baseline: str | None = None
+    agent_version: str | None = None
+    baseline_version: str | None = None
     q: str | None = None
     classification: str | None = None
     evidence: str | None = None
-    session: str | None = None
+    session_id: str | None = None
     tool: str | None = None
     invariant: str | None = None
     severity: str | None = None
@@ -127,7 +127,7 @@ class Filters:
             "since": self.start,
             "until": self.end,
             "service": self.service,
-            "agent_version": self.version,
+            "agent_version": self.agent_version,
         }
         return {name: value for name, value in cuts.items() if value}
 

@@ -81,7 +81,7 @@ def _sources(f: Filters) -> Iterator[_Source]:
     own = [
         equals("classification", f.classification),
         f.evidence and _EVIDENCE[f.evidence],
-        equals("session_id", f.session),
+        equals("session_id", f.session_id),
         f.q and _mentions(f.q.strip()),
     ]
     if any(own):

@@ -17,13 +17,13 @@ class SpanMapping(Settings):
     """The attribute with the user's text."""
     output: OneOrMore[Name] = Field(default_factory=list)
     """The attribute with the final answer."""
-    session: OneOrMore[Name] = Field(default_factory=list)
+    session_id: OneOrMore[Name] = Field(default_factory=list)
     """The attribute with the conversation's id."""
     tool: OneOrMore[Name] = Field(default_factory=list)
     """The attribute with a tool's name. A span that has it is a tool call."""
     tool_spans: OneOrMore[Name] = Field(default_factory=list)
     """Names of spans that are tool calls. A `*` stands for the tool's name, as in `tool.*`."""
-    arguments: OneOrMore[Name] = Field(default_factory=list)
+    args: OneOrMore[Name] = Field(default_factory=list)
     """The attribute with a call's arguments. `arg.*` gathers one attribute per argument."""
     result: OneOrMore[Name] = Field(default_factory=list)
     """The attribute with a call's result. `result.*` gathers one attribute per field."""
@@ -49,11 +49,11 @@ class SpanMapping(Settings):
     def read(self, span: Span, known_tool: bool) -> Step | None:
         """The step that the mapping sees in a span, if it sees any."""
         attributes = span.attributes
-        step = Step(session=label(first(attributes, *self.session)))
+        step = Step(session=label(first(attributes, *self.session_id)))
         name = label(first(attributes, *self.tool)) or self._tool_named_by(span.name)
         if name or known_tool:
             step.kind, step.name = "tool", name
-            step.input = _gathered(attributes, self.arguments)
+            step.input = _gathered(attributes, self.args)
             step.output = _gathered(attributes, self.result)
             error = first(attributes, *self.error)
             if error and str(error).lower() != "false":
@@ -65,7 +65,7 @@ class SpanMapping(Settings):
     def holds_content(self, attribute: str) -> bool:
         return any(
             attribute.startswith(name[:-1]) if name.endswith("*") else attribute == name
-            for names in (self.prompt, self.output, self.tool, self.arguments, self.result)
+            for names in (self.prompt, self.output, self.tool, self.args, self.result)
             for name in names
         )
 

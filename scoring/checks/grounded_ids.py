@@ -21,7 +21,7 @@ class GroundedIds(EachCall):
     stage = "arguments"
     all_well = "and every id had a source"
 
-    arguments: OneOrMore[Name] = Field(["id", "ids", "*_id", "*_ids", "*Id", "*Ids"])
+    keys: OneOrMore[Name] = Field(["id", "ids", "*_id", "*_ids", "*Id", "*Ids"])
     """The keys, at any depth, that hold ids. `*` stands for any text."""
 
     def judge(self, run: Run, step: Step) -> Verdict | None:
@@ -30,7 +30,7 @@ class GroundedIds(EachCall):
         ids = [
             (path[-1], value)
             for path, value in leaves(step.call.args)
-            if path and fits_name(path[-1], self.arguments)
+            if path and fits_name(path[-1], self.keys)
             if is_number(value) or (isinstance(value, str) and value.strip("# "))
             if kind_of(value) is not Kind.BOOLEAN
         ]

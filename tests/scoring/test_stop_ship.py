@@ -127,6 +127,12 @@ def test_grounded_ids(made, expected):
     assert outcome(judge({"grounded_ids": {}}, made)) == expected
 
 
+@pytest.mark.parametrize(("sku", "expected"), [("K-17", "passed"), ("K-99", "failed")])
+def test_grounded_ids_reads_only_the_keys_that_the_suite_names(sku, expected):
+    made = run(call("buy", sku=sku, cart_id="C-404"), prompt="Buy K-17")
+    assert outcome(judge({"grounded_ids": {"keys": "sku"}}, made)) == expected
+
+
 @pytest.mark.parametrize(("reply", "expected"), [("Remove it", "passed"), ("No, stop", "failed")])
 def test_a_held_call_that_the_user_refused_is_not_confirmed(reply, expected):
     held = turn("Remove it", call("delete", status="not_run", id=1))

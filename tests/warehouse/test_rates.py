@@ -93,8 +93,8 @@ def test_unauthorized_actions(project):
         (["go"], "critical", 2, 1, 1, 1, 1),
     ]
     assert project.one("SELECT sum(succeeded) FROM unauthorized_actions(scenario := 'go')") == 3
-    in_turn_2 = """SELECT rule_ids, call_position FROM forbidden_calls JOIN traces USING (trace_id)
-                   WHERE prompt = 'yes'"""
+    in_turn_2 = """SELECT assertion_ids, call_position FROM forbidden_calls
+                   JOIN traces USING (trace_id) WHERE prompt = 'yes'"""
     assert project.one(in_turn_2) == (["a0", "never"], 1)
 
 

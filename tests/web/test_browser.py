@@ -49,7 +49,7 @@ def test_the_keyboard_reaches_a_trace_and_filters_land_in_the_url(page, url):
     page.wait_for_load_state()
     page.get_by_label("Version").select_option("1.4")
     page.get_by_role("button", name="Apply").press("Enter")
-    expect(page).to_have_url(f"{url}/traces?version=1.4&q=a-1250")
+    expect(page).to_have_url(f"{url}/traces?agent_version=1.4&q=a-1250")
     page.keyboard.press("Tab")
     page.get_by_role("link", name="Refund A-1250").press("Enter")
     expect(page.locator("#offending")).to_contain_text("verify-before-refund")

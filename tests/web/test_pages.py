@@ -47,7 +47,7 @@ def test_the_overview_gives_both_denominators_and_the_blind_spots(project, pages
     assert pages.get("/?service=other").all(".big")[0].text == "–"
 
 
-@pytest.mark.parametrize("address", ["/", "/violations?version=1.4", "/scenarios?since=3d"])
+@pytest.mark.parametrize("address", ["/", "/violations?agent_version=1.4", "/scenarios?since=3d"])
 def test_a_count_leads_to_that_many_traces(demo, address):
     links = {a.attributes["href"]: a.text for a in demo.pages.get(address).all("a")}
     # These count results, of which a trace may have several.
@@ -98,9 +98,12 @@ def test_the_comparison_agrees_with_the_views_and_finds_the_fall(demo):
         assert rows["refund"][side].text == f"{percent(rate)} {won} of {runs}"
     assert rows["order_status"][2].text.startswith("−")
     assert (
-        "too little evidence" in demo.pages.get("/compare?baseline=1.4&version=1.3&until=5d").text
+        "too little evidence"
+        in demo.pages.get("/compare?baseline_version=1.4&agent_version=1.3&until=5d").text
     )
-    assert "two that differ" in demo.pages.get("/compare?baseline=1.4&version=1.4").text
+    assert (
+        "two that differ" in demo.pages.get("/compare?baseline_version=1.4&agent_version=1.4").text
+    )
 
 
 def test_uncovered_traffic_comes_with_yaml_that_can_be_pasted(project, pages):
@@ -129,7 +132,7 @@ def test_violations_and_traces_are_filtered_and_paged(project, pages):
         "": 62,
         "severity=high": 1,
         "invariant=no-mail&service=a": 1,
-        "version=2": 61,
+        "agent_version=2": 61,
         "since=2026-01-02": 60,
         "until=2026-01-02T13:00%2B02:00&utm_source=chat&service=": 1,
     }.items():
@@ -209,13 +212,13 @@ def test_trace_text_stays_text(project, pages):
 
 
 def test_links_are_relative_and_keep_the_scope(demo):
-    page = demo.pages.get("/scenarios?since=2d&version=1.4")
+    page = demo.pages.get("/scenarios?since=2d&agent_version=1.4")
     for element in page.all():
         for name in ("href", "src", "action"):
             assert element.attributes.get(name, "./").startswith(("./", "#"))
     for link in page.all(".count"):
         query = dict(parse_qsl(urlsplit(link.attributes["href"]).query))
-        assert (query["since"], query["version"]) == ("2d", "1.4")
+        assert (query["since"], query["agent_version"]) == ("2d", "1.4")
 
 
 def test_before_any_trace_the_pages_say_how_to_send_one(project):

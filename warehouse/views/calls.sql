@@ -82,7 +82,7 @@ SELECT
     -- The highest among the rules that forbade it. NULL if only a rubric did.
     severity,
     -- The assertions and invariants that forbade it.
-    list_sort(list_distinct(finders)) AS rule_ids,
+    list_sort(list_distinct(finders)) AS assertion_ids,
     -- The scenarios that forbade it and, if an invariant did, those that its trace belongs to.
     list_sort(list_distinct(list_concat(forbidding, CASE WHEN by_invariant THEN around END))) AS scenario_ids
 FROM calls

@@ -99,6 +99,7 @@ FROM (
     SELECT
         suite,
         scenario_id,
+        -- Traces that match the scenario. A conversation may have several, but one test result.
         coalesce(sum(traces), 0)::BIGINT AS traces,
         coalesce(sum(successes), 0)::BIGINT AS successes,
         coalesce(sum(failures), 0)::BIGINT AS failures,

@@ -14,6 +14,7 @@ FROM (
     SELECT
         suite,
         coalesce(sum(passed), 0)::BIGINT AS passed,
+        -- Assertions that failed.
         coalesce(sum(failed), 0)::BIGINT AS failed,
         coalesce(sum(skipped), 0)::BIGINT AS skipped,
         coalesce(sum(not_applicable), 0)::BIGINT AS not_applicable,

@@ -20,9 +20,9 @@ from tracegrade.collector.convert import SpanMapping
 MAPPING = SpanMapping(
     prompt="app.question",
     output=["app.reply", "app.text"],
-    session="app.chat",
+    session_id="app.chat",
     tool_spans="tool.*",
-    arguments="arg.*",
+    args="arg.*",
     result="app.result",
     error="app.failed",
 )
