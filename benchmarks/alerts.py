@@ -28,6 +28,7 @@ from tracegrade.demo.spans import request_for, spans_of
 from tracegrade.monitoring.export import ExportSettings
 from tracegrade.pipeline.folder import DataFolder
 from tracegrade.pipeline.pipeline import Pipeline
+from tracegrade.pipeline.retention import Retention
 from tracegrade.server import ReportingSettings, Server, ServerSettings
 from tracegrade.server.reporting import Reporting
 from tracegrade.server.worker import Worker
@@ -65,7 +66,8 @@ def added_share(bodies: list[bytes], settings: ReportingSettings, folder: DataFo
         for body in bodies:
             chunks = split(ExportTraceServiceRequest.FromString(body)).chunks
             pipeline.store.add(chunks, time.time())
-        with closing(Reporting(folder, pipeline, Worker(pipeline), settings, "http://pages")):
+        worker = Worker(pipeline, Retention())
+        with closing(Reporting(folder, pipeline, worker, settings, "http://pages")):
             [observe], pipeline.observers = pipeline.observers, [timed]
             process, thread = time.process_time(), time.thread_time()
             while pipeline.grade_due(time.time()):
