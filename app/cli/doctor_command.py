@@ -65,16 +65,22 @@ def doctor(paths: tuple[str, ...], suite_files: tuple[Path, ...], data: Path, fo
 
 
 def _suites_used(data: Path) -> "Suites":
+    from tracegrade.cli.output import note
     from tracegrade.config import Suites
     from tracegrade.pipeline.folder import DataFolder
     from tracegrade.pipeline.ledger import Ledger
+    from tracegrade.trajectory.errors import TracegradeError
 
     path = DataFolder(data).ledger
     # An analyst may be able to read the published file alone.
     if not os.access(path, os.R_OK):
         return Suites([])
     with closing(Ledger(path)) as ledger:
-        return ledger.last_used()
+        try:
+            return ledger.last_used()
+        except TracegradeError as error:
+            note(f"The suite's tool names were not checked: {error}")
+            return Suites([])
 
 
 def _graded_by(suite_files: tuple[Path, ...], data: Path) -> bool:

@@ -3,10 +3,12 @@ import io
 import json
 
 import pytest
+from click.testing import CliRunner
 
 from tests.collector.convert.builders import any_value
 from tests.support import traffic
 from tests.support.runs import call, run
+from tracegrade.cli import main
 
 CONTENT = ("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.tool.call.")
 SMALL_REFUND = {"id": "small", "must_call": {"tool": "issue_refund", "args": {"amount": 5}}}
@@ -98,3 +100,16 @@ def test_it_names_a_tool_that_the_suite_seems_to_misspell(project):
     assert [advice for advice in diagnosed(project)["advice"] if "suite names" in advice] == [
         "the suite names 'issue_refnd', which no trace called; did you mean 'issue_refund'?"
     ]
+
+
+def test_it_works_where_the_stored_suites_python_no_longer_loads(project, monkeypatch):
+    code = "import os\nos.environ['POLICY']\ndef fine(trajectory):\n    return True\n"
+    project.write("rules.py", code)
+    project.set_suite(invariants=[{"id": "fine", "python": "rules.py:fine"}])
+    monkeypatch.setenv("POLICY", "strict")
+    project.grade([run("verify_identity")])
+    monkeypatch.delenv("POLICY")
+    result = CliRunner().invoke(main, ["doctor", "--format=json", f"--data={project.data}"])
+    assert result.exit_code == 0
+    assert "POLICY" in result.stderr
+    assert json.loads(result.stdout)["services"][0]["traces"] == 1
