@@ -38,7 +38,7 @@ def warnings_about(suite: Suite) -> list[str]:
 def misspelt_tools(suite: Suite, called: Sequence[str]) -> Iterator[str]:
     """Tools that the suite names and nothing called, though one of a like name was."""
     patterns = [part for _, part in parts_of(suite) if isinstance(part, CallPattern)]
-    named = {tool for pattern in patterns for tool in pattern.tool if "*" not in tool}
+    named = {tool for pattern in patterns for tool in _exact_names(pattern)}
     for tool in sorted(named.difference(called)):
         for close in get_close_matches(tool, called, n=1, cutoff=_LIKE_NAME):
             yield f"the suite names {tool!r}, which no trace called; did you mean {close!r}?"
@@ -108,8 +108,12 @@ def _parts(suite: Suite, settings: Any, path: Path) -> Iterator[tuple[Path, str]
         yield from ((here, f"this can never trigger: {cause}") for cause in causes)
 
 
+def _exact_names(pattern: CallPattern) -> list[str]:
+    return [tool for tool in pattern.tool if "*" not in tool]
+
+
 def _unmatchable(suite: Suite, pattern: CallPattern) -> Iterator[str]:
-    named = [tool for tool in pattern.tool if "*" not in tool]
+    named = _exact_names(pattern)
     for tool in named:
         close = get_close_matches(tool, suite.tools, n=1, cutoff=_LIKE_NAME)
         if close and not fits_name(tool, [name for name in suite.tools if name != "*"]):
