@@ -50,13 +50,14 @@ def doctor(paths: tuple[str, ...], suite_files: tuple[Path, ...], data: Path, fo
     from tracegrade.cli.output import count
     from tracegrade.trajectory.errors import TracegradeError
 
+    given = load_suites(suite_files) if suite_files else None
     with tempfile.TemporaryDirectory(prefix="tracegrade-doctor-") as scratch:
         folder, refused = data, 0
-        if paths or not _graded_by(suite_files, data):
+        if paths or (given and not _graded_by(given, data)):
             folder = Path(scratch)
-            refused = _grade_afresh(paths, suite_files, data, folder)
+            refused = _grade_afresh(paths, given, data, folder)
         with open_results(folder) as results:
-            services = diagnosis(results, _suites_used(folder))
+            services = diagnosis(results, given if given or paths else _stored_suites(data))
     print_diagnosis(services, form)
     if refused:
         raise TracegradeError(f"{count(refused, 'record')} refused; any others were looked at")
@@ -64,9 +65,8 @@ def doctor(paths: tuple[str, ...], suite_files: tuple[Path, ...], data: Path, fo
         raise SystemExit(EXIT_NO_EVIDENCE)
 
 
-def _suites_used(data: Path) -> "Suites":
+def _stored_suites(data: Path) -> "Suites | None":
     from tracegrade.cli.output import note
-    from tracegrade.config import Suites
     from tracegrade.pipeline.folder import DataFolder
     from tracegrade.pipeline.ledger import Ledger
     from tracegrade.trajectory.errors import TracegradeError
@@ -74,24 +74,22 @@ def _suites_used(data: Path) -> "Suites":
     path = DataFolder(data).ledger
     # An analyst may be able to read the published file alone.
     if not os.access(path, os.R_OK):
-        return Suites([])
+        return None
     with closing(Ledger(path)) as ledger:
         try:
             return ledger.last_used()
         except TracegradeError as error:
             note(f"The suite's tool names were not checked: {error}")
-            return Suites([])
+            return None
 
 
-def _graded_by(suite_files: tuple[Path, ...], data: Path) -> bool:
+def _graded_by(suites: "Suites", data: Path) -> bool:
     with open_results(data) as results:
         used = {row[0] for row in results.query("SELECT DISTINCT suite_hash FROM traces").rows}
-    return not suite_files or used == {suite.hash for suite in load_suites(suite_files)}
+    return used == {suite.hash for suite in suites}
 
 
-def _grade_afresh(
-    paths: tuple[str, ...], suite_files: tuple[Path, ...], data: Path, scratch: Path
-) -> int:
+def _grade_afresh(paths: tuple[str, ...], given: "Suites | None", data: Path, scratch: Path) -> int:
     """Returns how many records could not be read."""
     from tracegrade.cli.grade_commands import store_files
     from tracegrade.cli.output import complain
@@ -101,7 +99,7 @@ def _grade_afresh(
     from tracegrade.pipeline.folder import DataFolder
     from tracegrade.pipeline.pipeline import Pipeline
 
-    suites = load_suites(suite_files) if suite_files else Suites([Suite(name="no suite")])
+    suites = given or Suites([Suite(name="no suite")])
     folder, complaints = DataFolder(scratch), Complaints(complain)
     with (
         Pipeline(folder, suites, time.time(), asks_judge=False) as pipeline,

@@ -68,7 +68,7 @@ _REMEDIES = {
 }
 
 
-def diagnosis(results: Reader, suites: Suites) -> list[dict[str, Any]]:
+def diagnosis(results: Reader, suites: Suites | None) -> list[dict[str, Any]]:
     found = {row["service"]: row for row in results.records("FROM instrumentation ORDER BY ALL")}
     for name, service in found.items():
         service["gaps"] = dict(map(tuple, results.query(_GAPS, [name]).rows))
@@ -79,7 +79,7 @@ def diagnosis(results: Reader, suites: Suites) -> list[dict[str, Any]]:
         service.setdefault("ignored", {})[reason] = traces
     for service in found.values():
         service["advice"] = _advice(service)
-        if suite := suites.named(service.get("suite")):
+        if suites and (suite := suites.named(service.get("suite"))):
             called = [tool for (tool,) in results.query(_CALLED, [suite.name]).rows]
             service["advice"] += misspelt_tools(suite, called)
     return list(found.values())

@@ -113,3 +113,17 @@ def test_it_works_where_the_stored_suites_python_no_longer_loads(project, monkey
     assert result.exit_code == 0
     assert "POLICY" in result.stderr
     assert json.loads(result.stdout)["services"][0]["traces"] == 1
+
+
+def test_files_with_no_suite_get_no_word_about_one(project):
+    path = project.write("r.jsonl", json.dumps(run("verify_identity")))
+    result = CliRunner().invoke(main, ["doctor", str(path)])
+    assert result.exit_code == 0
+    assert "suite" not in result.stderr
+
+
+def test_with_no_suite_given_it_checks_the_stored_ones_tool_names(project):
+    project.set_suite(invariants=[{"id": "never", "must_not_call": "issue_refnd"}])
+    project.grade([run("issue_refund")])
+    result = CliRunner().invoke(main, ["doctor", "--format=json", f"--data={project.data}"])
+    assert "did you mean 'issue_refund'?" in result.stdout
